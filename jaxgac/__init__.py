@@ -1,0 +1,52 @@
+"""Inverse reinforcement learning with Bellman scores, in JAX.
+
+The names below are imported on first use, so that `import jaxgac` is instant and leaves JAX alone.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jaxgac.errors import InputError, TrainingError
+
+if TYPE_CHECKING:
+    from jaxgac.data.demos import Demonstrations, load_demos
+    from jaxgac.envs import make_env
+    from jaxgac.training.presets import load_settings
+    from jaxgac.training.run import Run, load
+    from jaxgac.training.trainer import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Demonstrations",
+    "InputError",
+    "Run",
+    "TrainingError",
+    "load",
+    "load_demos",
+    "load_settings",
+    "make_env",
+    "train",
+]
+
+_HOMES = {
+    "Demonstrations": "data.demos",
+    "Run": "training.run",
+    "load": "training.run",
+    "load_demos": "data.demos",
+    "load_settings": "training.presets",
+    "make_env": "envs",
+    "train": "training.trainer",
+}
+_PACKAGES = ("agents", "envs", "rewards", "score")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"jaxgac.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"jaxgac.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'jaxgac' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]

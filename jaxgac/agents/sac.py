@@ -1,0 +1,150 @@
+"""Soft actor-critic (Haarnoja et al. 2018) as pure functions."""
+
+import dataclasses
+import math
+from typing import Literal, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxgac.agents import tanh_gaussian
+from jaxgac.networks import make_mlp
+from jaxgac.types import Agent, Array, Batch, EnvSpec, Key, Metrics, Policy, PyTree, device_mean, setting
+
+_REDUCTIONS = {"min": jnp.min, "mean": jnp.mean}
+
+
+@dataclasses.dataclass(frozen=True)
+class SACSettings:
+    actor_width: int = setting(ge=1, le=16_384)
+    critic_width: int = setting(ge=1, le=16_384)
+    depth: int = setting(ge=1, le=16)
+    critics: int = setting(ge=1, le=16)
+    layer_norm: bool
+    critic_target: Literal["min", "mean"]
+    actor_target: Literal["min", "mean"]
+    batch_size: int = setting(ge=2, le=1_000_000)
+    n_step: int = setting(ge=1, le=100)
+    discount: float = setting(ge=0, lt=1)
+    learning_rate: float = setting(gt=0, le=1)
+    target_rate: float = setting(gt=0, le=1)
+    actor_every: int = setting(ge=1, le=1_000)
+    target_every: int = setting(ge=1, le=1_000)
+    initial_temperature: float = setting(gt=0, le=1_000)
+    entropy_per_action: float = setting(ge=-100, lt=math.log(2))
+
+
+class SACState(NamedTuple):
+    actor: PyTree
+    critics: list[PyTree]
+    targets: list[PyTree]
+    log_temperature: Array
+    actor_optimizer: optax.OptState  # Of the actor and the temperature.
+    critic_optimizer: optax.OptState
+    updates: Array
+
+
+def soft_target(batch: Batch, next_q: Array, next_log_prob: Array, temperature: Array) -> Array:
+    """Returns `reward + discount * (Q(s', a') - temperature * log pi(a'|s'))`. All arrays are [B]."""
+    chex.assert_equal_shape([batch.reward, batch.discount, next_q, next_log_prob])
+    return batch.reward + batch.discount * (next_q - temperature * next_log_prob)
+
+
+def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
+    """Builds SAC for a task's observation and action sizes."""
+    actor = make_mlp(spec.observation_size, [settings.actor_width] * settings.depth, 2 * spec.action_size)
+    critic = make_mlp(
+        spec.observation_size + spec.action_size,
+        [settings.critic_width] * settings.depth,
+        1,
+        normalize=settings.layer_norm,
+    )
+    optimizer = optax.adam(settings.learning_rate)
+    target_entropy = settings.entropy_per_action * spec.action_size
+
+    def q_values(critics: list[PyTree], observation: Array, action: Array) -> Array:
+        # On a CPU, one product for each critic is quicker than a batched product for all.
+        inputs = jnp.concatenate([observation, action], -1)
+        return jnp.stack([critic.apply(params, inputs)[..., 0] for params in critics])
+
+    def init(key: Key) -> SACState:
+        actor_key, *critic_keys = jax.random.split(key, 1 + settings.critics)
+        actor_params, critics = actor.init(actor_key), [critic.init(k) for k in critic_keys]
+        log_temperature = jnp.asarray(math.log(settings.initial_temperature), jnp.float32)
+        return SACState(
+            actor=actor_params,
+            critics=critics,
+            targets=jax.tree.map(jnp.copy, critics),
+            log_temperature=log_temperature,
+            actor_optimizer=optimizer.init((actor_params, log_temperature)),
+            critic_optimizer=optimizer.init(critics),
+            updates=jnp.zeros((), jnp.int32),
+        )
+
+    def act(state: SACState, observation: Array, key: Key | None = None) -> Array:
+        output = actor.apply(state.actor, observation)
+        return tanh_gaussian.mode(output) if key is None else tanh_gaussian.sample(output, key)[0]
+
+    def update_critics(
+        state: SACState, batch: Batch, key: Key, axis_name: str | None
+    ) -> tuple[SACState, Metrics]:
+        temperature = jnp.exp(state.log_temperature)
+        next_action, log_prob = tanh_gaussian.sample(actor.apply(state.actor, batch.next_observation), key)
+        next_q = q_values(state.targets, batch.next_observation, next_action)
+        target = soft_target(batch, _REDUCTIONS[settings.critic_target](next_q, 0), log_prob, temperature)
+
+        def loss(critics: list[PyTree]) -> tuple[Array, Metrics]:
+            q = q_values(critics, batch.observation, batch.action)
+            error = jnp.square(q - target).mean(-1).sum()
+            return error, {"critic/loss": error, "critic/q": q.mean(), "actor/entropy": -log_prob.mean()}
+
+        grads, metrics = device_mean(jax.grad(loss, has_aux=True)(state.critics), axis_name)
+        updates, optimizer_state = optimizer.update(grads, state.critic_optimizer)
+        critics = optax.apply_updates(state.critics, updates)
+        state = state._replace(critics=critics, critic_optimizer=optimizer_state)  # type: ignore[arg-type]
+        return state, metrics | {"actor/temperature": temperature}
+
+    def update_actor(state: SACState, observation: Array, key: Key, axis_name: str | None) -> SACState:
+        def loss(params: tuple[PyTree, Array]) -> Array:
+            action, log_prob = tanh_gaussian.sample(actor.apply(params[0], observation), key)
+            q = _REDUCTIONS[settings.actor_target](q_values(state.critics, observation, action), 0)
+            temperature = jnp.exp(params[1])
+            actor_loss = jnp.mean(jax.lax.stop_gradient(temperature) * log_prob - q)
+            return actor_loss + temperature * jax.lax.stop_gradient(-log_prob.mean() - target_entropy)
+
+        params: PyTree = (state.actor, state.log_temperature)
+        grads = device_mean(jax.grad(loss)(params), axis_name)
+        updates, optimizer_state = optimizer.update(grads, state.actor_optimizer)
+        params = optax.apply_updates(params, updates)
+        return state._replace(actor=params[0], log_temperature=params[1], actor_optimizer=optimizer_state)
+
+    def update(
+        state: SACState, batch: Batch, key: Key, axis_name: str | None = None
+    ) -> tuple[SACState, Metrics]:
+        critic_key, actor_key = jax.random.split(key)
+        state, metrics = update_critics(state, batch, critic_key, axis_name)
+        state = jax.lax.cond(
+            state.updates % settings.actor_every == 0,
+            lambda state: update_actor(state, batch.observation, actor_key, axis_name),
+            lambda state: state,
+            state,
+        )
+        rate = jnp.where(state.updates % settings.target_every == 0, settings.target_rate, 0.0)
+        targets: PyTree = optax.incremental_update(state.critics, state.targets, rate)
+        return state._replace(targets=targets, updates=state.updates + 1), metrics
+
+    def policy(state: SACState) -> Policy:
+        def features(observation: Array, action: Array) -> Array:
+            hidden = critic.apply(state.critics[0], jnp.concatenate([observation, action], -1), features=True)
+            return jnp.concatenate([hidden, jnp.ones_like(hidden[..., :1])], -1)
+
+        return Policy(
+            sample=lambda observation, key: act(state, observation, key),
+            features=features,
+            discount=settings.discount,
+            temperature=jnp.exp(state.log_temperature),
+        )
+
+    return Agent(init, act, update, policy)

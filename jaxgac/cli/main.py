@@ -1,0 +1,94 @@
+"""Finds the command, parses its flags, and turns its outcome into output and an exit status.
+
+A command's module has a docstring whose first line is its summary, `USAGE`, `define(flags)` and
+`run(flags, arguments) -> Output`. It imports nothing heavy until it runs.
+"""
+
+import contextlib
+import importlib
+import json
+import logging
+import os
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+
+from absl import flags
+
+from jaxgac import __version__
+from jaxgac.errors import InputError, TrainingError, check_name
+
+COMMANDS = ("train", "evaluate", "record")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except (InputError, flags.Error) as error:
+        return _fail(error, 2)
+    except (TrainingError, OSError) as error:
+        return _fail(error, 1)
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _fail(error: Exception, status: int) -> int:
+    print(f"jaxgac: {error}", file=sys.stderr)
+    return status
+
+
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f"jaxgac.cli.{command}")
+
+
+def _dispatch(argv: list[str]) -> None:
+    if not argv or argv[0] in ("--help", "-h", "help"):
+        return print(_overview())
+    if argv[0] == "--version":
+        return print(f"jaxgac {__version__}")
+    check_name("command", argv[0], COMMANDS)
+    command, values = _module(argv[0]), flags.FlagValues()
+    command.define(values)
+    flags.DEFINE_bool("json", False, "Print the result as one JSON object.", flag_values=values)
+    if {"--help", "-h"} & set(argv):
+        return print(_help(command, values))
+    arguments = values(argv)[1:]
+
+    _configure_process()
+    with contextlib.redirect_stdout(sys.stderr):  # Some libraries print as they load.
+        output = command.run(values, arguments)
+    print(json.dumps(output.data, allow_nan=False) if values.json else output.text)
+
+
+def _configure_process() -> None:
+    logger = logging.getLogger("jaxgac")
+    logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
+    logger.setLevel(logging.INFO)
+    # JAX reads this when it is imported. MJX takes up to half a minute to compile.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxgac"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+
+
+def _overview() -> str:
+    lines = [f"  {name:<16}{str(_module(name).__doc__).splitlines()[0]}" for name in COMMANDS]
+    return "\n".join(
+        [
+            "jaxgac: inverse reinforcement learning with Bellman scores.\n",
+            "usage: jaxgac COMMAND [flags]\n",
+            *lines,
+            "\n`jaxgac COMMAND --help` lists a command's flags.",
+        ]
+    )
+
+
+def _help(command: ModuleType, values: flags.FlagValues) -> str:
+    entries = {name: values[name].help.split(";\n")[0] for name in values}
+    entries["flagfile"] = "Read more flags from a file, one a line."
+    lines = [
+        textwrap.fill(text, 100, initial_indent=f"  --{name:<13} ", subsequent_indent=" " * 18)
+        for name, text in entries.items()
+    ]
+    return "\n".join([f"usage: {command.USAGE}\n", f"{str(command.__doc__).strip()}\n", *lines])

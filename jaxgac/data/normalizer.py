@@ -1,0 +1,55 @@
+"""Observation statistics, applied alike to the learner's data, the demonstrations and a user's queries."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxgac.data.replay import Replay
+from jaxgac.types import Array, Key, Transition, Window
+
+_MIN_STD = 1e-3
+
+
+class Normalizer(NamedTuple):
+    mean: Array
+    std: Array
+
+    @classmethod
+    def identity(cls, size: int) -> "Normalizer":
+        return cls(jnp.zeros(size, jnp.float32), jnp.ones(size, jnp.float32))
+
+    @classmethod
+    def fit(cls, groups: Sequence[tuple[float, Array]]) -> "Normalizer":
+        """Fits a mixture of groups, each given as its weight and its [N, size] observations."""
+        total = sum(weight for weight, _ in groups)
+        mean = sum(weight * x.mean(0) for weight, x in groups) / total
+        std = jnp.sqrt(sum(weight * jnp.square(x - mean).mean(0) for weight, x in groups) / total)
+        # An entry that has not moved yet keeps its units, so that it cannot swamp the others later.
+        return cls(jnp.asarray(mean), jnp.where(std > _MIN_STD * jnp.abs(mean) + 1e-8, std, 1))
+
+    def follow(self, observations: Array, rate: Array) -> "Normalizer":
+        """Gives [N, size] new observations the share `rate` of the mixture."""
+        mean = self.mean + rate * (observations.mean(0) - self.mean)
+        old = jnp.square(self.std) + jnp.square(self.mean - mean)
+        return Normalizer(mean, jnp.sqrt(old + rate * (jnp.square(observations - mean).mean(0) - old)))
+
+    def __call__(self, observation: Array) -> Array:
+        return (observation - self.mean) / self.std
+
+    def transition(self, raw: Transition) -> Transition:
+        return raw._replace(observation=self(raw.observation), next_observation=self(raw.next_observation))
+
+
+class NormalizedSource(NamedTuple):
+    """A replay buffer whose samples come out standardised."""
+
+    replay: Replay
+    normalizer: Normalizer
+
+    def sample(self, key: Key, size: int, length: int = 1, recent: int | None = None) -> Window:
+        window = self.replay.sample(key, size, length, recent)
+        return window._replace(transitions=self.normalizer.transition(window.transitions))
+
+    def sample_starts(self, key: Key, size: int) -> Transition:
+        return self.normalizer.transition(self.replay.sample_starts(key, size))

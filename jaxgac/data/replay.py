@@ -1,0 +1,95 @@
+"""A replay buffer on the device. It holds raw observations, and demonstrations are stored in one too."""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxgac.types import Array, Batch, Key, Transition, Window
+
+_STARTS = 1024  # First transitions kept, over all environments.
+
+
+class Replay(NamedTuple):
+    """A ring of rows, each with one transition from every environment."""
+
+    transitions: Transition  # [rows, environments, ...]
+    added: Array  # Rows added so far, overwritten ones included.
+    starts: Transition  # Each environment's own ring of first transitions.
+    starts_added: Array  # [environments]
+
+    @classmethod
+    def empty(cls, row: Transition, capacity: int) -> "Replay":
+        """Makes room for `capacity` transitions, in rows that are shaped like `row`."""
+        (num_envs,) = row.step.shape
+
+        def ring(size: int) -> Transition:
+            return jax.tree.map(lambda x: jnp.zeros((-(-size // num_envs), *x.shape), x.dtype), row)
+
+        return cls(ring(capacity), jnp.zeros((), jnp.int32), ring(_STARTS), jnp.zeros(num_envs, jnp.int32))
+
+    @classmethod
+    def of(cls, episodes: Transition) -> "Replay":
+        """Holds finished episodes, given end to end as [N, ...] NumPy arrays."""
+        starts = np.flatnonzero(episodes.step == 0)
+        return jax.device_put(
+            cls(
+                transitions=jax.tree.map(lambda x: x[:, None], episodes),
+                added=np.array(len(episodes.step), np.int32),  # type: ignore[arg-type]
+                starts=jax.tree.map(lambda x: x[starts, None], episodes),
+                starts_added=np.array([len(starts)], np.int32),  # type: ignore[arg-type]
+            )
+        )
+
+    def add(self, row: Transition) -> "Replay":
+        """Stores one transition from each environment, over the oldest row once the ring is full."""
+        rows, num_envs = self.transitions.step.shape
+        slots, first = len(self.starts.step), row.step == 0
+        slot = jnp.where(first, self.starts_added % slots, slots), jnp.arange(num_envs)
+        return Replay(
+            transitions=jax.tree.map(
+                lambda ring, x: ring.at[self.added % rows].set(x), self.transitions, row
+            ),
+            added=self.added + 1,
+            starts=jax.tree.map(lambda ring, x: ring.at[slot].set(x, mode="drop"), self.starts, row),
+            starts_added=self.starts_added + first,
+        )
+
+    def sample(self, key: Key, size: int, length: int = 1, recent: int | None = None) -> Window:
+        """Draws `size` windows of `length` steps, evenly over all transitions or the `recent` newest."""
+        rows, num_envs = self.transitions.step.shape
+        reach = jnp.minimum(self.added, rows if recent is None else min(rows, -(-recent // num_envs)))
+        age, env = jnp.divmod(jax.random.randint(key, (size, 1), 0, reach * num_envs), num_envs)
+        row = self.added - 1 - age + jnp.arange(length)
+        transitions = jax.tree.map(lambda ring: ring[row % rows, env], self.transitions)
+        ended = transitions.terminated | transitions.truncated
+        return Window(transitions, (row < self.added) & (jnp.cumsum(ended, 1) - ended == 0))
+
+    def sample_starts(self, key: Key, size: int) -> Transition:
+        """Draws first transitions of recent episodes."""
+        slots, num_envs = self.starts.step.shape
+        env_key, slot_key = jax.random.split(key)
+        env = jax.random.randint(env_key, (size,), 0, num_envs)
+        slot = jax.random.randint(slot_key, (size,), 0, jnp.minimum(self.starts_added[env], slots))
+        return jax.tree.map(lambda ring: ring[slot, env], self.starts)
+
+
+def n_step_batch(window: Window, rewards: Array, discount: float) -> Batch:
+    """Sums each window's [B, n] `rewards` up to its last valid step, from which the agent bootstraps.
+
+    Only a true terminal stops the bootstrap; a time limit does not.
+    """
+    chex.assert_equal_shape([window.valid, rewards])
+    size, length = rewards.shape
+    steps = window.valid.sum(1)
+    first, last = window.at(0), jax.tree.map(lambda x: x[jnp.arange(size), steps - 1], window.transitions)
+    powers = jnp.asarray(discount ** np.arange(length + 1), rewards.dtype)
+    return Batch(
+        observation=first.observation,
+        action=first.action,
+        reward=jnp.where(window.valid, powers[:-1] * rewards, 0).sum(1),
+        discount=jnp.where(last.terminated, 0, powers[steps]),
+        next_observation=last.next_observation,
+    )

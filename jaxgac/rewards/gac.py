@@ -1,0 +1,170 @@
+"""Gradient actor-critic (Kim and Ermon 2023, Algorithm 3): a reward that climbs Theorem 2's gradient."""
+
+import dataclasses
+import math
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxgac.networks import make_mlp
+from jaxgac.rewards.inputs import RewardInputs, input_size, join_inputs
+from jaxgac.score.estimators import (
+    Estimator,
+    Problem,
+    ScoreFn,
+    adjoint_estimator,
+    rollout_estimator,
+    td_estimator,
+)
+from jaxgac.score.learning import make_score_learner
+from jaxgac.types import (
+    Array,
+    EnvSpec,
+    Key,
+    Metrics,
+    Policy,
+    PyTree,
+    RewardLearner,
+    Source,
+    Transition,
+    device_mean,
+    setting,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class TDSettings:
+    width: int = setting(ge=1, le=16_384)
+    depth: int = setting(ge=1, le=16)
+    layer_norm: bool
+    batch_size: int = setting(ge=2, le=1_000_000)
+    updates: int = setting(ge=1, le=1_000)
+    learning_rate: float = setting(gt=0, le=1)
+    target_rate: float = setting(gt=0, le=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class GACSettings:
+    inputs: RewardInputs
+    estimator: Literal["adjoint", "td", "rollout"]
+    width: int = setting(ge=1, le=16_384)
+    depth: int = setting(ge=1, le=16)
+    every: int = setting(ge=1, le=10**9)
+    batch_size: int = setting(ge=2, le=1_000_000)
+    learning_rate: float = setting(gt=0, le=1)
+    decay_steps: int = setting(ge=1, le=10**9)
+    decay_to: float = setting(ge=0, le=1)
+    average_rate: float = setting(gt=0, le=1)
+    gradient_penalty: float = setting(ge=0, le=1_000)
+    logit_penalty: float = setting(ge=0, le=1_000)
+    true_starts: bool
+    ridge: float = setting(gt=0, le=1_000)
+    window: int = setting(ge=1, le=10**8)
+    td: TDSettings
+
+
+class GACState(NamedTuple):
+    theta: PyTree
+    average: PyTree  # A moving average of theta. This is the reward that the agent and users read.
+    optimizer: optax.OptState
+    estimator: PyTree
+
+
+_PENALTY_BATCH = 256
+
+
+def _make_estimator(settings: GACSettings, spec: EnvSpec, num_parameters: int) -> Estimator:
+    size, ridge, true_starts = settings.batch_size, settings.ridge, settings.true_starts
+    if settings.estimator == "adjoint":
+        return adjoint_estimator(size, ridge, true_starts=true_starts, clip_weights=True)
+    if settings.estimator == "rollout":
+        return rollout_estimator(size, ridge, settings.window, true_starts=true_starts)
+    td, inputs = settings.td, spec.observation_size + spec.action_size + 2
+    # The outputs start at zero. Random ones would steer the reward until the backup had worn them away.
+    network = make_mlp(inputs, [td.width] * td.depth, num_parameters, normalize=td.layer_norm, output_gain=0)
+    networks = make_score_learner(network, optax.adam(td.learning_rate), td.target_rate)
+    return td_estimator(networks, td.batch_size, td.updates, true_starts=true_starts)
+
+
+def make_gac(settings: GACSettings, spec: EnvSpec) -> RewardLearner:
+    """Builds GAC's reward learner. Its reward lies in (0, 1)."""
+    network = make_mlp(input_size(settings.inputs, spec), [settings.width] * settings.depth, 1)
+    shapes = jax.tree.leaves(jax.eval_shape(lambda: network.init(jax.random.key(0))))
+    estimator = _make_estimator(settings, spec, sum(math.prod(leaf.shape) for leaf in shapes))
+    # The schedule follows the count of updates and not the run's length, so that a run can be extended.
+    decay_updates = max(settings.decay_steps // settings.every, 1)
+    optimizer = optax.adam(
+        optax.cosine_decay_schedule(settings.learning_rate, decay_updates, settings.decay_to)
+    )
+
+    def logit(theta: PyTree, inputs: Array) -> Array:
+        return network.apply(theta, inputs)[..., 0]
+
+    def inputs_of(steps: Transition) -> Array:
+        return join_inputs(settings.inputs, steps.observation, steps.action, steps.next_observation)
+
+    def reward_fn(theta: PyTree, steps: Transition) -> Array:
+        return jax.nn.sigmoid(logit(theta, inputs_of(steps)))
+
+    def init(key: Key) -> GACState:
+        theta_key, estimator_key = jax.random.split(key)
+        theta = network.init(theta_key)
+        return GACState(
+            theta, jax.tree.map(jnp.copy, theta), optimizer.init(theta), estimator.init(estimator_key)
+        )
+
+    def reward(state: GACState, observation: Array, action: Array, next_observation: Array) -> Array:
+        inputs = join_inputs(settings.inputs, observation, action, next_observation)
+        return jax.nn.sigmoid(logit(state.average, inputs))
+
+    def penalty(theta: PyTree, learner: Source, expert: Source, key: Key) -> tuple[Array, Metrics]:
+        """Keeps the logit smooth between the two sides, and the sigmoid out of its flat ends."""
+        learner_key, expert_key, mix_key = jax.random.split(key, 3)
+        own = inputs_of(learner.sample(learner_key, _PENALTY_BATCH).at(0))
+        shown = inputs_of(expert.sample(expert_key, _PENALTY_BATCH).at(0))
+        between = own + jax.random.uniform(mix_key, (_PENALTY_BATCH, 1), own.dtype) * (shown - own)
+        slope = jnp.square(jax.grad(lambda x: logit(theta, x).sum())(between)).sum(-1).mean()
+        logits = logit(theta, jnp.stack([own, shown]))
+        rewards = jax.nn.sigmoid(logits).mean(1)
+        total = settings.gradient_penalty * slope + settings.logit_penalty * jnp.square(logits).mean()
+        return total, {"reward/learner": rewards[0], "reward/expert": rewards[1], "reward/slope": slope}
+
+    def track(
+        state: GACState,
+        policy: Policy,
+        learner: Source,
+        expert: Source,
+        key: Key,
+        axis_name: str | None = None,
+    ) -> tuple[GACState, Metrics]:
+        problem = Problem(reward_fn, state.theta, policy, learner, expert, axis_name)
+        estimator_state, metrics = estimator.track(state.estimator, problem, key)
+        return state._replace(estimator=estimator_state), metrics
+
+    def update(
+        state: GACState,
+        policy: Policy,
+        learner: Source,
+        expert: Source,
+        key: Key,
+        axis_name: str | None = None,
+    ) -> tuple[GACState, Metrics]:
+        gradient_key, penalty_key = jax.random.split(key)
+        problem = Problem(reward_fn, state.theta, policy, learner, expert, axis_name)
+        uphill = estimator.gradient(state.estimator, problem, gradient_key)
+        grads, metrics = device_mean(
+            jax.grad(penalty, has_aux=True)(state.theta, learner, expert, penalty_key), axis_name
+        )
+        updates, optimizer_state = optimizer.update(
+            jax.tree.map(jnp.subtract, grads, uphill), state.optimizer
+        )
+        theta = optax.apply_updates(state.theta, updates)
+        average = optax.incremental_update(theta, state.average, settings.average_rate)
+        return GACState(theta, average, optimizer_state, state.estimator), metrics
+
+    def scorer(state: GACState, policy: Policy, transitions: Transition) -> ScoreFn:
+        return estimator.scorer(state.estimator, reward_fn, state.average, policy, transitions)
+
+    return RewardLearner(init, reward, lambda state: state.average, track, update, scorer)

@@ -1,0 +1,197 @@
+"""Three interchangeable estimators of Theorem 2's reward gradient.
+
+Each estimates `(1 - discount) * (E g_expert(x0, a0) - E g_learner(x0, a ~ pi))` (Eq 7), which equals the
+difference of `dr/dtheta` between the expert's and the learner's discounted occupancies (Eq 8). With
+`true_starts`, `x0` is the first state of an episode, as in the theorem. Without, any stored state counts as
+one: at a discount of 0.99, true starts would leave out all but the first few hundred steps of an episode.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+
+from jaxgac.score.adjoint import adjoint_weights, q_gradient_coefficients
+from jaxgac.score.backup import RewardFn, bellman_score, reward_jacobian, weighted_reward_gradient
+from jaxgac.score.learning import ScoreLearner, ScoreState
+from jaxgac.types import Array, Key, Metrics, Policy, PyTree, Source, Transition, device_mean
+
+ScoreFn = Callable[[Array, Array], PyTree]
+_SCORE_ACTIONS = 32  # Actions that stand in for the expectation over the policy in a score.
+
+
+class Problem(NamedTuple):
+    """A reward, the policy that was trained on it, and the data of both sides."""
+
+    reward_fn: RewardFn
+    theta: PyTree
+    policy: Policy
+    learner: Source
+    expert: Source
+    axis_name: str | None = None
+
+
+class Estimator(NamedTuple):
+    """Pure functions over the estimator's state, which only `td` has.
+
+    Attributes:
+        init: `(key) -> state`.
+        track: `(state, problem, key) -> (state, metrics)`. Follows the policy and the reward as they change.
+        gradient: `(state, problem, key) -> gradient`, shaped like theta. It points uphill in likelihood.
+        scorer: `(state, reward_fn, theta, policy, transitions) -> score`, where `score(observation, action)`
+            takes one row and is shaped like theta.
+    """
+
+    init: Callable[[Key], PyTree]
+    track: Callable[[PyTree, Problem, Key], tuple[PyTree, Metrics]]
+    gradient: Callable[[PyTree, Problem, Key], PyTree]
+    scorer: Callable[[PyTree, RewardFn, PyTree, Policy, Transition], ScoreFn]
+
+
+def adjoint_estimator(batch_size: int, ridge: float, *, true_starts: bool, clip_weights: bool) -> Estimator:
+    """Solves the backup on a batch of replayed transitions, in the policy's features.
+
+    The weights that result estimate the policy's occupancy over the buffer's. `clip_weights` sets the
+    negative ones to zero and scales the rest to a mean of 1, as a true ratio would be.
+    """
+
+    def learner_term(problem: Problem, key: Key) -> PyTree:
+        policy = problem.policy
+        sample_key, next_key, start_key, action_key = jax.random.split(key, 4)
+        steps = problem.learner.sample(sample_key, batch_size).at(0)
+        features, next_features, discount = _features(policy, steps, next_key)
+        at_start = next_features  # Stored states, with the policy's actions.
+        if true_starts:
+            starts = problem.learner.sample_starts(start_key, batch_size).observation
+            at_start = policy.features(starts, policy.sample(starts, action_key))
+        query = (1 - policy.discount) * device_mean(at_start.mean(0), problem.axis_name)
+        weights = adjoint_weights(features, next_features, discount, query, ridge, problem.axis_name)
+        if clip_weights:
+            weights = _unit_mean(jnp.maximum(weights, 0), problem.axis_name)
+        return weighted_reward_gradient(problem.reward_fn, problem.theta, steps, weights)
+
+    return _stateless(learner_term, batch_size, ridge, true_starts)
+
+
+def rollout_estimator(batch_size: int, ridge: float, window: int, *, true_starts: bool) -> Estimator:
+    """Takes the `window` newest steps as the policy's own. It has no score, so it borrows the adjoint's."""
+
+    def learner_term(problem: Problem, key: Key) -> PyTree:
+        steps = problem.learner.sample(key, batch_size, recent=window).at(0)
+        return _on_policy_term(problem, steps, true_starts)
+
+    return _stateless(learner_term, batch_size, ridge, true_starts)
+
+
+def td_estimator(networks: ScoreLearner, batch_size: int, updates: int, *, true_starts: bool) -> Estimator:
+    """Learns both Q-gradients with one network (Algorithm 3).
+
+    The network reads an observation, an action and a one-hot learner/expert tag. It is fitted to
+    `(1 - discount) * g`, which keeps its outputs at the scale of `dr/dtheta`.
+    """
+    half = batch_size // 2
+
+    def update(state: ScoreState, problem: Problem, key: Key) -> tuple[ScoreState, Metrics]:
+        policy = problem.policy
+        learner_key, expert_key, action_key = jax.random.split(key, 3)
+        own = problem.learner.sample(learner_key, half).at(0)
+        window = problem.expert.sample(expert_key, half, length=2)
+        shown = window.at(0)
+        steps = jax.tree.map(lambda *parts: jnp.concatenate(parts), own, shown)
+        is_expert = jnp.arange(2 * half) >= half
+        next_action = jnp.concatenate([policy.sample(own.next_observation, action_key), window.at(1).action])
+        return networks.update_q_gradient(
+            state,
+            _tagged(steps.observation, steps.action, is_expert),
+            (1 - policy.discount) * reward_jacobian(problem.reward_fn, problem.theta, steps),
+            _discounts(policy, steps),
+            _tagged(steps.next_observation, next_action, is_expert),
+            # No action was logged after a demonstration's time limit.
+            jnp.concatenate([jnp.ones(half, bool), window.valid[:, 1] | shown.terminated]),
+            problem.axis_name,
+        )
+
+    def track(state: ScoreState, problem: Problem, key: Key) -> tuple[ScoreState, Metrics]:
+        update_key, sample_key, action_key = jax.random.split(key, 3)
+        keys = jax.random.split(update_key, updates)
+        state, metrics = jax.lax.scan(lambda state, key: update(state, problem, key), state, keys)
+        own = problem.learner.sample(sample_key, half).at(0)
+        state, score_metrics = networks.update_score(
+            state,
+            _tagged(own.observation, own.action, False),
+            _tagged(own.observation, problem.policy.sample(own.observation, action_key), False),
+            problem.axis_name,
+        )
+        return state, jax.tree.map(jnp.mean, metrics) | score_metrics
+
+    def gradient(state: ScoreState, problem: Problem, key: Key) -> PyTree:
+        def starts(source: Source, key: Key) -> Transition:
+            return source.sample_starts(key, half) if true_starts else source.sample(key, half).at(0)
+
+        learner_key, expert_key, action_key = jax.random.split(key, 3)
+        own, shown = starts(problem.learner, learner_key).observation, starts(problem.expert, expert_key)
+        expert = networks.q_gradient(state, _tagged(shown.observation, shown.action, True))
+        learner = networks.q_gradient(state, _tagged(own, problem.policy.sample(own, action_key), False))
+        return ravel_pytree(problem.theta)[1](device_mean((expert - learner).mean(0), problem.axis_name))
+
+    def scorer(state: ScoreState, _: RewardFn, theta: PyTree, policy: Policy, __: Transition) -> ScoreFn:
+        unravel, scale = ravel_pytree(theta)[1], (1 - policy.discount) * policy.temperature
+        return lambda observation, action: unravel(
+            networks.score(state, _tagged(observation, action, False)) / scale
+        )
+
+    return Estimator(networks.init, track, gradient, scorer)
+
+
+def _stateless(
+    learner_term: Callable[[Problem, Key], PyTree], batch_size: int, ridge: float, true_starts: bool
+) -> Estimator:
+    """An estimator that takes the expert's term straight from the demonstrations."""
+
+    def gradient(_: None, problem: Problem, key: Key) -> PyTree:
+        learner_key, expert_key = jax.random.split(key)
+        expert = _on_policy_term(problem, problem.expert.sample(expert_key, batch_size).at(0), true_starts)
+        difference = jax.tree.map(jnp.subtract, expert, learner_term(problem, learner_key))
+        return device_mean(difference, problem.axis_name)
+
+    def scorer(_: None, reward_fn: RewardFn, theta: PyTree, policy: Policy, steps: Transition) -> ScoreFn:
+        next_key, action_key = jax.random.split(jax.random.key(0))  # Fixed, so that a score is a function.
+        jacobian, unravel = reward_jacobian(reward_fn, theta, steps), ravel_pytree(theta)[1]
+        coefficients = q_gradient_coefficients(*_features(policy, steps, next_key), jacobian, ridge)
+
+        def score(observation: Array, action: Array) -> PyTree:
+            copies = jnp.broadcast_to(observation, (_SCORE_ACTIONS, *observation.shape))
+            typical = policy.features(copies, policy.sample(copies, action_key)).mean(0)
+            query = bellman_score(policy.features(observation, action), typical, policy.temperature)
+            return unravel(query @ coefficients)
+
+        return score
+
+    return Estimator(lambda key: None, lambda state, problem, key: (state, {}), gradient, scorer)
+
+
+def _on_policy_term(problem: Problem, steps: Transition, true_starts: bool) -> PyTree:
+    """One side of Eq 8, from that side's own transitions."""
+    weights = problem.policy.discount**steps.step if true_starts else jnp.ones(steps.step.shape)
+    weights = _unit_mean(weights, problem.axis_name)
+    return weighted_reward_gradient(problem.reward_fn, problem.theta, steps, weights)
+
+
+def _features(policy: Policy, steps: Transition, key: Key) -> tuple[Array, Array, Array]:
+    following = policy.features(steps.next_observation, policy.sample(steps.next_observation, key))
+    return policy.features(steps.observation, steps.action), following, _discounts(policy, steps)
+
+
+def _discounts(policy: Policy, steps: Transition) -> Array:
+    return jnp.where(steps.terminated, 0.0, policy.discount)
+
+
+def _unit_mean(weights: Array, axis_name: str | None) -> Array:
+    return weights / jnp.maximum(device_mean(weights.mean(), axis_name), 1e-12)
+
+
+def _tagged(observation: Array, action: Array, is_expert: Array | bool) -> Array:
+    tag = jax.nn.one_hot(jnp.broadcast_to(is_expert, action.shape[:-1]).astype(int), 2, dtype=action.dtype)
+    return jnp.concatenate([observation, action, tag], -1)

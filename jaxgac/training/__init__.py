@@ -1,0 +1,1 @@
+"""The loop, and what happens around it: settings, checkpoints, evaluation and logs."""

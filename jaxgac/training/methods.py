@@ -1,0 +1,67 @@
+"""Methods by name. Each is an agent with, optionally, a reward learner."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+
+from jaxgac.agents import make_sac
+from jaxgac.data.normalizer import Normalizer
+from jaxgac.errors import check_name
+from jaxgac.rewards import make_gac
+from jaxgac.training.settings import Settings
+from jaxgac.types import Agent, Array, EnvSpec, Key, PyTree, RewardLearner, Transition
+
+
+class Method(NamedTuple):
+    make_agent: Callable[..., Agent]
+    make_reward: Callable[..., RewardLearner] | None = None
+
+
+METHODS = {
+    "gac": Method(make_sac, make_gac),
+    "sac": Method(make_sac),
+}
+
+
+class Model(NamedTuple):
+    """What a run has learned: the small part of its state, which is all that evaluation needs."""
+
+    agent: PyTree
+    reward: PyTree  # None where the task's reward is used.
+    normalizer: Normalizer
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """A method's functions, built for one task."""
+
+    spec: EnvSpec
+    agent: Agent
+    reward: RewardLearner | None
+
+    def init(self, key: Key) -> Model:
+        agent_key, reward_key = jax.random.split(key)
+        reward_state = self.reward.init(reward_key) if self.reward else None
+        return Model(
+            self.agent.init(agent_key), reward_state, Normalizer.identity(self.spec.observation_size)
+        )
+
+    def act(self, model: Model, observation: Array) -> Array:
+        """The action without noise, from a raw observation and in the task's own units."""
+        return self.spec.to_task_units(self.agent.act(model.agent, model.normalizer(observation)))
+
+    def rewards(self, model: Model, steps: Transition) -> Array:
+        """The rewards that the agent learns from, for standardised transitions."""
+        if self.reward:
+            return self.reward.reward(model.reward, steps.observation, steps.action, steps.next_observation)
+        assert steps.reward is not None
+        return steps.reward
+
+
+def make_learner(method: str, settings: Settings, spec: EnvSpec) -> Learner:
+    check_name("method", method, METHODS)
+    make_agent, make_reward = METHODS[method]
+    reward = make_reward(settings.reward, spec) if make_reward else None
+    return Learner(spec, make_agent(settings.agent, spec), reward)

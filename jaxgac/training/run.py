@@ -1,0 +1,226 @@
+"""A trained run: its policy, its reward and its Bellman score, as functions of raw observations."""
+
+import functools
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxgac.data.demos import Demonstrations, load_demos
+from jaxgac.data.replay import Replay
+from jaxgac.envs import Env, make_env
+from jaxgac.errors import InputError, check_range
+from jaxgac.training.checkpoints import Checkpoints
+from jaxgac.training.config import MAX_SEED, Config, read_config
+from jaxgac.training.evaluation import Evaluation, evaluation_key, make_evaluator, play
+from jaxgac.training.methods import Model, make_learner
+from jaxgac.training.metrics import Row, read_metrics
+from jaxgac.types import Array, EnvSpec, PyTree, RewardLearner, Transition
+
+RESULT_FILE = "result.json"
+_SAMPLE_SIZE = 4096
+_MAX_EPISODES = 10_000
+
+
+@jax.jit
+def score_sample(replay: Replay) -> Transition:
+    """The transitions that a checkpoint keeps apart, so that scores do not need the replay buffer."""
+    return replay.sample(jax.random.key(0), _SAMPLE_SIZE).at(0)._replace(reward=None)
+
+
+def _sample_shapes(spec: EnvSpec) -> Transition:
+    def rows(dtype: type, *shape: int) -> Any:
+        return jax.ShapeDtypeStruct((_SAMPLE_SIZE, *shape), dtype)
+
+    observation, action = rows(np.float32, spec.observation_size), rows(np.float32, spec.action_size)
+    return Transition(observation, action, None, observation, rows(bool), rows(bool), rows(np.int32))
+
+
+def read_result(folder: Path) -> dict[str, Any] | None:
+    path = folder / RESULT_FILE
+    return json.loads(path.read_bytes()) if path.is_file() else None
+
+
+def load(folder: str | os.PathLike) -> "Run":
+    """Opens the newest checkpoint of a run, without reading its replay buffer."""
+    path = Path(folder).expanduser()
+    return Run(path, read_config(path))
+
+
+class Run:
+    """What a run has learned.
+
+    `policy`, `reward` and `score` take raw observations and actions in the task's own units, with any leading
+    batch axes. They work under `jit`, `vmap` and `grad`.
+
+    Attributes:
+        path: the run's folder.
+        config: its task, method, settings and so on.
+        env_steps: the environment steps behind this checkpoint.
+        result: the figures that `jaxgac train --json` prints, or None while the run is unfinished.
+        model: the agent's state, the reward learner's state and the observation statistics.
+    """
+
+    def __init__(self, path: Path, config: Config) -> None:
+        checkpoints = Checkpoints(path)
+        env_steps = checkpoints.latest()
+        if env_steps is None:
+            raise InputError(f"The run in {path} has no checkpoint yet.")
+        self.path, self.config, self.env_steps = path, config, env_steps
+        self.result = (result := read_result(path)) and result | {"run": str(path)}
+        self._learner = make_learner(config.method, config.settings, config.spec)
+        like = jax.eval_shape(self._learner.init, jax.random.key(0))
+        self.model: Model = checkpoints.restore(env_steps, "model", like)
+        self._sample = checkpoints.restore(env_steps, "sample", _sample_shapes(config.spec))
+        self._act, self._reward = jax.jit(self._learner.act), jax.jit(self._raw_reward)
+
+    def __repr__(self) -> str:
+        return (
+            f"Run({str(self.path)!r}: {self.config.method} on {self.config.task}, {self.env_steps:,} steps)"
+        )
+
+    @property
+    def metrics(self) -> list[Row]:
+        """The rows of `metrics.jsonl`."""
+        return read_metrics(self.path)
+
+    def policy(self, observation: ArrayLike) -> Array:
+        """The action, without noise."""
+        return self._act(self.model, self._observation(observation))
+
+    def reward(
+        self,
+        observation: ArrayLike,
+        action: ArrayLike | None = None,
+        next_observation: ArrayLike | None = None,
+    ) -> Array:
+        """The learned reward, in (0, 1).
+
+        A `state_next` reward needs `next_observation`. A `state` reward is that of `next_observation` when it
+        is given, as in training, and otherwise that of `observation`. Neither reads `action`.
+        """
+        self._reward_learner()
+        inputs = self.config.settings.reward.inputs
+        if inputs == "state_action" and action is None:
+            raise InputError("This reward reads the action too: call reward(observation, action).")
+        if inputs == "state_next" and next_observation is None:
+            raise InputError(
+                "This reward reads two states: call reward(observation, action, next_observation)."
+            )
+        return self._reward(
+            self.model,
+            self._observation(observation),
+            np.zeros(self.config.spec.action_size, np.float32) if action is None else self._action(action),
+            self._observation(observation if next_observation is None else next_observation),
+        )
+
+    def score(self, observation: ArrayLike, action: ArrayLike) -> PyTree:
+        """The Bellman score `d log pi(action | observation) / d theta`.
+
+        It is shaped like `reward_parameters`, with the batch axes in front of each leaf.
+        """
+        return self._score(self._observation(observation), self._action(action))
+
+    @property
+    def reward_parameters(self) -> PyTree:
+        """The weights of the network behind `reward`."""
+        return self._reward_learner().parameters(self.model.reward)
+
+    def evaluate(
+        self, episodes: int = 10, *, task: str | None = None, backend: str = "auto", seed: int | None = None
+    ) -> Evaluation:
+        """Plays episodes without noise, by default from the start states that training was evaluated on."""
+        env = self._env(episodes, task, backend)
+        return make_evaluator(env, self._learner, self._seed(seed))(self.model)
+
+    def record(
+        self, episodes: int, *, task: str | None = None, backend: str = "auto", seed: int | None = None
+    ) -> Demonstrations:
+        """Plays the same episodes as `evaluate`, and returns them as demonstrations."""
+        env, key = self._env(episodes, task, backend), evaluation_key(self._seed(seed))
+        played = jax.jit(functools.partial(play, env, self._learner))(self.model, key)
+        steps, qpos, next_qpos = jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[2:]), played)
+        return load_demos(
+            {
+                "observations": steps.observation,
+                "actions": steps.action,
+                "rewards": steps.reward,
+                "next_observations": steps.next_observation,
+                "terminals": steps.terminated,
+                "timeouts": steps.truncated,
+                "qpos": qpos,
+                "next_qpos": next_qpos,
+                "task": task or self.config.task,
+            }
+        )
+
+    def _reward_learner(self) -> RewardLearner:
+        if self._learner.reward is None:
+            raise InputError(f"{self.config.method} learns no reward, so this run has no reward or score.")
+        return self._learner.reward
+
+    def _raw_reward(self, model: Model, observation: Array, action: Array, next_observation: Array) -> Array:
+        inputs = _broadcast_rows(
+            model.normalizer(observation),
+            self.config.spec.from_task_units(action),
+            model.normalizer(next_observation),
+        )
+        return self._reward_learner().reward(model.reward, *inputs)
+
+    @functools.cached_property
+    def _score(self) -> Callable[[Array, Array], PyTree]:
+        model, spec = self.model, self.config.spec
+        with jax.ensure_compile_time_eval():  # The first call may come from inside a caller's trace.
+            policy, sample = (
+                self._learner.agent.policy(model.agent),
+                model.normalizer.transition(self._sample),
+            )
+            score_row = self._reward_learner().scorer(model.reward, policy, sample)
+
+        def score(observation: Array, action: Array) -> PyTree:
+            inputs = _broadcast_rows(model.normalizer(observation), spec.from_task_units(action))
+            rows = jax.lax.map(
+                lambda row: score_row(*row), [x.reshape(-1, x.shape[-1]) for x in inputs], batch_size=256
+            )
+            return jax.tree.map(lambda leaf: leaf.reshape(inputs[0].shape[:-1] + leaf.shape[1:]), rows)
+
+        return jax.jit(score)
+
+    def _observation(self, values: ArrayLike) -> Array:
+        return _rows("observation", values, self.config.spec.observation_size)
+
+    def _action(self, values: ArrayLike) -> Array:
+        return _rows("action", values, self.config.spec.action_size)
+
+    def _seed(self, seed: int | None) -> int:
+        seed = self.config.seed if seed is None else seed
+        check_range("seed", seed, 0, MAX_SEED)
+        return seed
+
+    def _env(self, episodes: int, task: str | None, backend: str) -> Env:
+        check_range("episodes", episodes, 1, _MAX_EPISODES)
+        env, own = make_env(task or self.config.task, episodes, backend), self.config.spec
+        if (env.spec.observation_layout, env.spec.action_size) != (own.observation_layout, own.action_size):
+            raise InputError(
+                f"The policy maps observations {dict(own.observation_layout)} to {own.action_size} actions, but "
+                f"{task} has observations {dict(env.spec.observation_layout)} and {env.spec.action_size} actions."
+            )
+        return env
+
+
+def _rows(name: str, values: Any, size: int) -> Array:
+    array = values if isinstance(values, jax.Array) else np.asarray(values)
+    if array.shape[-1:] != (size,):
+        raise InputError(f"The {name} has shape {array.shape}, but its last axis must have {size} entries.")
+    return array if array.dtype == np.float32 else array.astype(np.float32)  # type: ignore[return-value]
+
+
+def _broadcast_rows(*arrays: Array) -> list[Array]:
+    batch = jnp.broadcast_shapes(*(x.shape[:-1] for x in arrays))
+    return [jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in arrays]

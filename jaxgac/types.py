@@ -1,0 +1,161 @@
+"""The words that every other folder speaks.
+
+Environments use the task's own units. Agents and reward learners see standardised observations, and
+actions in [-1, 1].
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array = jax.Array
+Key = jax.Array
+PyTree = Any
+Metrics = dict[str, Array]
+
+
+def setting(**limits: Any) -> Any:
+    """Declares a field of a settings dataclass, with limits such as `gt=0`. Presets hold the values."""
+    return dataclasses.field(metadata=limits)
+
+
+@dataclasses.dataclass(frozen=True)
+class EnvSpec:
+    """What a learner must know of a task."""
+
+    observation_layout: tuple[tuple[str, int], ...]  # Name and size of each part, in the flat order.
+    action_low: tuple[float, ...]
+    action_high: tuple[float, ...]
+    episode_length: int
+
+    @property
+    def observation_size(self) -> int:
+        return sum(size for _, size in self.observation_layout)
+
+    @property
+    def action_size(self) -> int:
+        return len(self.action_low)
+
+    def to_task_units(self, action: Array) -> Array:
+        """Maps [-1, 1] onto each dimension's bounds."""
+        centre, radius = self._box()
+        return centre + radius * action
+
+    def from_task_units(self, action: Array) -> Array:
+        """Maps each dimension's bounds onto [-1, 1]."""
+        centre, radius = self._box()
+        return (action - centre) / radius
+
+    def _box(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = np.array([self.action_low, self.action_high], np.float32)
+        return (high + low) / 2, (high - low) / 2
+
+
+class Transition(NamedTuple):
+    """One step, with any leading batch axes."""
+
+    observation: Array
+    action: Array
+    reward: Array | None  # None wherever an imitation method could look.
+    next_observation: Array  # The episode's own last observation at its end, never the next start.
+    terminated: Array  # The task ended: nothing follows.
+    truncated: Array  # The time limit ended the episode: values go on.
+    step: Array  # Steps since the episode began.
+
+
+class Window(NamedTuple):
+    """Runs of successive transitions, [B, n, ...]. `valid` is false past the end of the episode or data."""
+
+    transitions: Transition
+    valid: Array
+
+    def at(self, offset: int) -> Transition:
+        return jax.tree.map(lambda x: x[:, offset], self.transitions)
+
+
+class Batch(NamedTuple):
+    """What an agent learns from: its target is `reward + discount * V(next_observation)`."""
+
+    observation: Array
+    action: Array
+    reward: Array
+    discount: Array
+    next_observation: Array
+
+
+class Source(Protocol):
+    """A store of transitions, as a reward learner sees it."""
+
+    def sample(self, key: Key, size: int, length: int = 1, recent: int | None = None) -> Window:
+        """Draws windows evenly, from the whole store or from its `recent` newest transitions."""
+
+    def sample_starts(self, key: Key, size: int) -> Transition:
+        """Draws first transitions of episodes."""
+
+
+class Policy(NamedTuple):
+    """An agent at one moment, as a reward learner sees it."""
+
+    sample: Callable[[Array, Key], Array]  # (observation, key) -> action
+    features: Callable[[Array, Array], Array]  # (observation, action) -> a basis for Q-gradients
+    discount: float
+    temperature: Array | float
+
+
+class Network(NamedTuple):
+    init: Callable[[Key], PyTree]
+    apply: Callable[..., Any]
+
+
+class Agent(NamedTuple):
+    """Learns a policy from rewards.
+
+    Attributes:
+        init: `(key) -> state`.
+        act: `(state, observation, key=None) -> action`, without noise when there is no key.
+        update: `(state, batch, key, axis_name=None) -> (state, metrics)`.
+        policy: `(state) -> Policy`.
+    """
+
+    init: Callable[[Key], PyTree]
+    act: Callable[..., Array]
+    update: Callable[..., tuple[PyTree, Metrics]]
+    policy: Callable[[PyTree], Policy]
+
+
+class RewardLearner(NamedTuple):
+    """Learns a reward from demonstrations. `learner` and `expert` are `Source`s.
+
+    Attributes:
+        init: `(key) -> state`.
+        reward: `(state, observation, action, next_observation) -> reward`.
+        parameters: `(state) -> theta`, the weights behind `reward`.
+        track: `(state, policy, learner, expert, key, axis_name=None) -> (state, metrics)`. Follows the
+            policy, after each update of the agent.
+        update: as `track`, but moves the reward.
+        scorer: `(state, policy, transitions) -> score`, where `score(observation, action)` is the Bellman
+            score and `transitions` is a sample of the learner's.
+    """
+
+    init: Callable[[Key], PyTree]
+    reward: Callable[..., Array]
+    parameters: Callable[[PyTree], PyTree]
+    track: Callable[..., tuple[PyTree, Metrics]]
+    update: Callable[..., tuple[PyTree, Metrics]]
+    scorer: Callable[[PyTree, Policy, Transition], Callable[[Array, Array], PyTree]]
+
+
+def device_mean(tree: PyTree, axis_name: str | None) -> PyTree:
+    """Averages over the devices of a mapped axis, if there is one."""
+    return tree if axis_name is None else jax.lax.pmean(tree, axis_name)
+
+
+def select(mask: Array, on_true: PyTree, on_false: PyTree) -> PyTree:
+    """`jnp.where` leaf by leaf, with `mask` on the leading axes."""
+    return jax.tree.map(
+        lambda a, b: jnp.where(jnp.expand_dims(mask, range(mask.ndim, a.ndim)), a, b), on_true, on_false
+    )
