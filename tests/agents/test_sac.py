@@ -1,0 +1,71 @@
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.test_util import check_grads
+from scipy import integrate, stats
+
+from jaxgac import load_settings
+from jaxgac.agents import make_sac, tanh_gaussian
+from jaxgac.agents.sac import soft_target
+from jaxgac.networks.mlp import layer_norm
+from jaxgac.types import Batch, EnvSpec
+
+SPEC = EnvSpec((("x", 1),), (-1.0,), (1.0,), 10)
+SMALL = {"agent.actor_width": 32, "agent.critic_width": 32, "agent.learning_rate": 3e-3}
+
+
+def test_the_target_bootstraps_only_where_the_discount_is_not_zero():
+    batch = Batch(None, None, jnp.array([1.0, 1.0]), jnp.array([0.9, 0.0]), None)
+    target = soft_target(batch, jnp.array([10.0, 10.0]), jnp.array([2.0, 2.0]), 0.5)
+    np.testing.assert_allclose(target, [1 + 0.9 * (10 - 0.5 * 2), 1])
+
+
+def test_the_log_density_is_that_of_a_squashed_gaussian():
+    mean, std = 0.4, np.exp(-5 + 3.5 * (np.tanh(0.3) + 1))
+    action, log_prob = tanh_gaussian.sample(jnp.tile(jnp.array([mean, 0.3]), (20_000, 1)), jax.random.key(0))
+
+    def density(a):
+        return stats.norm.pdf(np.arctanh(a), mean, std) / (1 - a**2)
+
+    np.testing.assert_allclose(np.exp(log_prob), density(np.float64(action[:, 0])), rtol=2e-3)
+    assert action.mean() == pytest.approx(integrate.quad(lambda a: a * density(a), -1, 1)[0], abs=0.01)
+    assert np.isfinite(tanh_gaussian.sample(jnp.array([50.0, 0.0]), jax.random.key(0))[1])
+
+
+def test_layer_norm_and_its_gradient():
+    x = jax.random.normal(jax.random.key(0), (3, 7)) * 2 + 1
+    np.testing.assert_allclose(layer_norm(x), stats.zscore(x, axis=1), atol=1e-4)
+    check_grads(layer_norm, (x,), order=1, modes=["rev"])
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+def test_it_solves_a_two_step_problem(preset):
+    """At x = 0 any action pays 1 and leads to x = 1, where the episode ends and the best action, 0.5, pays 0."""
+    settings = load_settings(preset, SMALL | {"agent.target_rate": 0.05, "agent.entropy_per_action": -1})
+    agent = make_sac(settings.agent, SPEC)
+
+    def step(state, key):
+        action = jax.random.uniform(jax.random.fold_in(key, 1), (128, 1), minval=-1)
+        x = (jnp.arange(128) % 2).astype(float)
+        reward = jnp.where(x == 0, 1, -jnp.square(action[:, 0] - 0.5))
+        return agent.update(state, Batch(x[:, None], action, reward, 0.9 * (1 - x), x[:, None] + 1), key)
+
+    first = agent.init(jax.random.key(0))
+    state, metrics = jax.lax.scan(step, first, jax.random.split(jax.random.key(1), 3000))
+    chex.assert_trees_all_equal_shapes_and_dtypes(first, state)
+    assert agent.act(state, jnp.ones(1))[0] == pytest.approx(0.5, abs=0.1)
+    # The mean of Q(0, a) = 1 + 0.9 V(1), with V(1) near 0, and of Q(1, a), whose mean is -7/12.
+    assert metrics["critic/q"][-200:].mean() == pytest.approx((1 - 7 / 12) / 2, abs=0.04)
+    assert metrics["actor/temperature"][-1] < settings.agent.initial_temperature
+
+
+def test_replicas_with_different_data_stay_equal():
+    agent = make_sac(load_settings("fast", SMALL).agent, SPEC)
+    x, state = jax.random.normal(jax.random.key(0), (2, 16, 1)), agent.init(jax.random.key(0))
+    batch = Batch(x, jnp.tanh(x), x[..., 0], jnp.full((2, 16), 0.9), x)
+    update = jax.vmap(lambda batch, key: agent.update(state, batch, key, "devices")[0], axis_name="devices")
+    after = jax.jit(update)(batch, jax.random.split(jax.random.key(1)))
+    assert all((leaf[0] == leaf[1]).all() for leaf in jax.tree.leaves(after))
+    assert (after.actor["output"]["kernel"][0] != state.actor["output"]["kernel"]).any()

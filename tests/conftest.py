@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["MUJOCO_GL"] = "disable"  # dm_control.suite, the tasks' reference, would look for a display.
+# Shared by the workers and the commands that they start, so that each program compiles once.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def gac_run(tmp_path_factory):
+    """A finished GAC run with tiny networks. Tests that write to it take a copy."""
+    from tests.helpers import TINY_RUN
+
+    import jaxgac
+
+    return jaxgac.train(**TINY_RUN, out=tmp_path_factory.mktemp("runs") / "gac", progress=False)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # Tests that share a costly fixture go to one worker, and the others go by file.
+    for item in items:
+        group = "gac_run" if "gac_run" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))

@@ -1,0 +1,89 @@
+"""Small problems with known answers, shared by the tests."""
+
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from jaxgac.envs.task import Task
+from jaxgac.types import Transition
+
+TINY = {
+    "loop.num_envs": 2,
+    "loop.updates": 1,
+    "loop.random_steps": 100,
+    "loop.replay_size": 1_500,
+    "loop.log_every": 400,
+    "loop.eval_every": 1_200,
+    "loop.eval_episodes": 2,
+    "agent.actor_width": 16,
+    "agent.critic_width": 16,
+    "agent.batch_size": 16,
+    "reward.width": 8,
+    "reward.batch_size": 64,
+    "reward.td.width": 8,
+    "reward.td.batch_size": 16,
+}
+# Long enough for episodes to restart and for the replay buffer to wrap.
+TINY_RUN = {"task": "cartpole_swingup", "steps": 2_400, "seed": 3, "overrides": TINY}
+TINY_FLAGS = ["--task=cartpole_swingup", "--seed=3", *(f"--set={key}={value}" for key, value in TINY.items())]
+
+
+def command(*arguments, **options):
+    """Runs the command line in a new process."""
+    argv = [sys.executable, "-m", "jaxgac", *map(str, arguments)]
+    return subprocess.run(argv, capture_output=True, text=True, check=False, **options)
+
+
+def counter_task(episode_length=5):
+    """A puck that glides one metre a step. Its observation is how far it has come, and where it started."""
+    model = mujoco.MjModel.from_xml_string("""
+        <mujoco>
+          <option timestep="0.25" gravity="0 0 0"/>
+          <worldbody>
+            <body>
+              <joint name="x" type="slide" axis="1 0 0"/>
+              <joint name="y" type="slide" axis="0 1 0"/>
+              <geom size="0.1" contype="0" conaffinity="0"/>
+            </body>
+          </worldbody>
+          <actuator>
+            <motor joint="x" gear="0" ctrlrange="-2 2"/>
+            <motor joint="y" gear="0" ctrlrange="-1 1.1"/>
+          </actuator>
+        </mujoco>""")
+    return Task(
+        model,
+        start=lambda key: (jnp.array([0, jax.random.uniform(key)]), jnp.array([1.0, 0.0])),
+        observe=lambda physics: {"distance": physics.qpos[0], "lane": physics.qpos[1]},
+        reward=lambda physics, action: action[0],
+        substeps=4,
+        episode_length=episode_length,
+    )
+
+
+def transitions(observation, next_observation, action=None, *, terminated=None, truncated=None, step=None):
+    size = len(observation)
+    return Transition(
+        observation=np.asarray(observation, np.float32).reshape(size, -1),
+        action=np.asarray(np.zeros(size) if action is None else action, np.float32).reshape(size, -1),
+        reward=None,
+        next_observation=np.asarray(next_observation, np.float32).reshape(size, -1),
+        terminated=np.asarray(np.zeros(size) if terminated is None else terminated, bool),
+        truncated=np.asarray(np.zeros(size) if truncated is None else truncated, bool),
+        step=np.asarray(np.arange(size) if step is None else step, np.int32),
+    )
+
+
+def cosine(a, b):
+    a, b = (np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(x)]) for x in (a, b))
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+def assert_same_bits(a, b):
+    assert jax.tree.structure(a) == jax.tree.structure(b)
+    for (path, left), right in zip(jax.tree.leaves_with_path(a), jax.tree.leaves(b), strict=True):
+        np.testing.assert_array_equal(left, right, err_msg=jax.tree_util.keystr(path), strict=True)

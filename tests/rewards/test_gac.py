@@ -1,0 +1,52 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxgac import load_settings
+from jaxgac.data.replay import Replay
+from jaxgac.rewards import make_gac
+from jaxgac.types import EnvSpec, Policy
+from tests.helpers import transitions
+
+SPEC = EnvSpec((("x", 1),), (-1.0,), (1.0,), 50)
+SMALL = {"reward.width": 8, "reward.batch_size": 64, "reward.td.width": 16, "reward.td.batch_size": 32}
+
+
+def data(centre):
+    """Episodes that stay near `centre`, with actions near it too."""
+    x = np.random.default_rng(0).normal(centre, 0.2, 201)
+    step = np.arange(200) % 50
+    return Replay.of(transitions(x[:-1], x[1:], x[1:], truncated=step == 49, step=step))
+
+
+POLICY = Policy(
+    sample=lambda x, key: -0.5 + 0.2 * jax.random.normal(key, x.shape),
+    features=lambda x, a: jnp.concatenate([x, a, jnp.ones_like(x)], -1),
+    discount=0.9,
+    temperature=0.1,
+)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "inputs"),
+    [("adjoint", "state_action"), ("adjoint", "state"), ("rollout", "state_next"), ("td", "state_action")],
+)
+def test_the_reward_comes_to_favour_the_expert(estimator, inputs):
+    changes = {"reward.estimator": estimator, "reward.inputs": inputs, "reward.learning_rate": 0.01}
+    gac, sides = make_gac(load_settings("fast", SMALL | changes).reward, SPEC), (data(-0.5), data(0.5))
+
+    def step(state, key):
+        return gac.update(gac.track(state, POLICY, *sides, key)[0], POLICY, *sides, key)
+
+    state, _ = jax.lax.scan(step, gac.init(jax.random.key(0)), jax.random.split(jax.random.key(1), 600))
+    low, high = jnp.array([-0.5]), jnp.array([0.5])
+    assert gac.reward(state, high, high, high) > gac.reward(state, low, low, low) + 0.2
+
+    slopes = jax.grad(lambda *inputs: gac.reward(state, *inputs), (0, 1, 2))(*jnp.full((3, 1), 0.1))
+    reads = {
+        "state_action": [True, True, False],
+        "state": [False, False, True],
+        "state_next": [True, False, True],
+    }
+    assert [bool(slope.any()) for slope in slopes] == reads[inputs]
