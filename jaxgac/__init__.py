@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 from jaxgac.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
+    from jaxgac.counterfactuals import counterfactual
     from jaxgac.data.demos import Demonstrations, load_demos
     from jaxgac.envs import make_env
+    from jaxgac.tabular.estimation import estimate
+    from jaxgac.training.offline import learn_scores
     from jaxgac.training.presets import load_settings
     from jaxgac.training.run import Run, load
     from jaxgac.training.trainer import train
@@ -21,6 +24,9 @@ __all__ = [
     "InputError",
     "Run",
     "TrainingError",
+    "counterfactual",
+    "estimate",
+    "learn_scores",
     "load",
     "load_demos",
     "load_settings",
@@ -31,13 +37,16 @@ __all__ = [
 _HOMES = {
     "Demonstrations": "data.demos",
     "Run": "training.run",
+    "counterfactual": "counterfactuals",
+    "estimate": "tabular.estimation",
+    "learn_scores": "training.offline",
     "load": "training.run",
     "load_demos": "data.demos",
     "load_settings": "training.presets",
     "make_env": "envs",
     "train": "training.trainer",
 }
-_PACKAGES = ("agents", "envs", "rewards", "score")
+_PACKAGES = ("agents", "envs", "rewards", "score", "tabular")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,15 @@
-"""Writing a file so that a crash leaves either the old one or the new one."""
+"""Writing files so that a crash leaves the old one or the new one, and reading our own formats back."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
+
+from jaxgac.errors import InputError
+
+T = TypeVar("T")
 
 
 @contextlib.contextmanager
@@ -24,3 +29,21 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def read_versioned(path: Path, cls: type[T], newest: int) -> T:
+    """Reads a dataclass from JSON, and refuses a `format_version` above `newest`."""
+    import pydantic  # Slow to import, and writing does not need it.
+
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] <= newest:
+            return pydantic.TypeAdapter(cls).validate_python(stored)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or is not from jaxgac: {error}") from error
+    version = stored["format_version"]
+    raise InputError(
+        f"{path} has format version {version}, and this jaxgac reads up to {newest}. Upgrade jaxgac."
+    )

@@ -6,7 +6,7 @@ actions in [-1, 1].
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,25 @@ PyTree = Any
 Metrics = dict[str, Array]
 
 
-def setting(**limits: Any) -> Any:
-    """Declares a field of a settings dataclass, with limits such as `gt=0`. Presets hold the values."""
-    return dataclasses.field(metadata=limits)
+class Limits:
+    """Annotates a setting with its range, as in `Limits(gt=0, le=1)`, for pydantic to check."""
+
+    def __init__(self, **bounds: float) -> None:
+        self.bounds = bounds
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Callable[[type], dict]) -> dict:
+        return handler(source) | self.bounds
+
+
+Width = Annotated[int, Limits(ge=1, le=16_384)]
+Depth = Annotated[int, Limits(ge=1, le=16)]
+BatchSize = Annotated[int, Limits(ge=2, le=1_000_000)]
+Count = Annotated[int, Limits(ge=1, le=10_000)]
+Steps = Annotated[int, Limits(ge=1, le=10**9)]
+Rate = Annotated[float, Limits(gt=0, le=1)]
+Share = Annotated[float, Limits(ge=0, lt=1)]
+Weight = Annotated[float, Limits(ge=0, le=1_000)]
+Positive = Annotated[float, Limits(gt=0, le=1_000)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +61,7 @@ class EnvSpec:
         centre, radius = self._box()
         return centre + radius * action
 
-    def from_task_units(self, action: Array) -> Array:
+    def from_task_units(self, action: Any) -> Any:
         """Maps each dimension's bounds onto [-1, 1]."""
         centre, radius = self._box()
         return (action - centre) / radius
@@ -132,8 +148,8 @@ class RewardLearner(NamedTuple):
 
     Attributes:
         init: `(key) -> state`.
-        reward: `(state, observation, action, next_observation) -> reward`.
-        parameters: `(state) -> theta`, the weights behind `reward`.
+        reward: `(theta, observation, action, next_observation) -> reward`.
+        parameters: `(state) -> theta`, the weights of the reward that an agent should learn from.
         track: `(state, policy, learner, expert, key, axis_name=None) -> (state, metrics)`. Follows the
             policy, after each update of the agent.
         update: as `track`, but moves the reward.
@@ -159,3 +175,26 @@ def select(mask: Array, on_true: PyTree, on_false: PyTree) -> PyTree:
     return jax.tree.map(
         lambda a, b: jnp.where(jnp.expand_dims(mask, range(mask.ndim, a.ndim)), a, b), on_true, on_false
     )
+
+
+def path_name(path: tuple) -> str:
+    """Names a leaf of a pytree, as in `hidden_0.kernel`."""
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def broadcast_rows(*arrays: Array) -> list[Array]:
+    """Gives arrays of rows the same leading axes."""
+    batch = jnp.broadcast_shapes(*(x.shape[:-1] for x in arrays))
+    return [jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in arrays]
+
+
+def map_rows(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """Extends a function of single rows to any leading axes, a few hundred rows at a time to bound memory."""
+
+    def mapped(*arrays: Array) -> PyTree:
+        inputs = broadcast_rows(*(jnp.asarray(x, jnp.float32) for x in arrays))
+        rows = [x.reshape(-1, x.shape[-1]) for x in inputs]
+        results = jax.lax.map(lambda row: function(*row), rows, batch_size=256)
+        return jax.tree.map(lambda leaf: leaf.reshape(inputs[0].shape[:-1] + leaf.shape[1:]), results)
+
+    return mapped

@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import Annotated, Literal, NamedTuple
 
 import chex
 import jax
@@ -11,33 +12,53 @@ import optax
 
 from jaxgac.agents import tanh_gaussian
 from jaxgac.networks import make_mlp
-from jaxgac.types import Agent, Array, Batch, EnvSpec, Key, Metrics, Policy, PyTree, device_mean, setting
+from jaxgac.types import (
+    Agent,
+    Array,
+    Batch,
+    BatchSize,
+    Count,
+    Depth,
+    EnvSpec,
+    Key,
+    Limits,
+    Metrics,
+    Policy,
+    Positive,
+    PyTree,
+    Rate,
+    Share,
+    Width,
+    device_mean,
+)
 
-_REDUCTIONS = {"min": jnp.min, "mean": jnp.mean}
+_REDUCTIONS: dict[str, Callable[[Array, int], Array]] = {"min": jnp.min, "mean": jnp.mean}
 
 
 @dataclasses.dataclass(frozen=True)
 class SACSettings:
-    actor_width: int = setting(ge=1, le=16_384)
-    critic_width: int = setting(ge=1, le=16_384)
-    depth: int = setting(ge=1, le=16)
-    critics: int = setting(ge=1, le=16)
+    actor_width: Width
+    critic_width: Width
+    depth: Depth
+    critics: Annotated[int, Limits(ge=1, le=16)]
     layer_norm: bool
     critic_target: Literal["min", "mean"]
     actor_target: Literal["min", "mean"]
-    batch_size: int = setting(ge=2, le=1_000_000)
-    n_step: int = setting(ge=1, le=100)
-    discount: float = setting(ge=0, lt=1)
-    learning_rate: float = setting(gt=0, le=1)
-    target_rate: float = setting(gt=0, le=1)
-    actor_every: int = setting(ge=1, le=1_000)
-    target_every: int = setting(ge=1, le=1_000)
-    initial_temperature: float = setting(gt=0, le=1_000)
-    entropy_per_action: float = setting(ge=-100, lt=math.log(2))
+    batch_size: BatchSize
+    n_step: Count
+    discount: Share
+    learning_rate: Rate
+    target_rate: Rate
+    average_rate: Rate
+    actor_every: Count
+    target_every: Count
+    initial_temperature: Positive
+    entropy_per_action: Annotated[float, Limits(ge=-100, lt=math.log(2))]
 
 
 class SACState(NamedTuple):
     actor: PyTree
+    average_actor: PyTree  # A moving average of the actor's weights, which acts when there is no noise.
     critics: list[PyTree]
     targets: list[PyTree]
     log_temperature: Array
@@ -75,6 +96,7 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
         log_temperature = jnp.asarray(math.log(settings.initial_temperature), jnp.float32)
         return SACState(
             actor=actor_params,
+            average_actor=jax.tree.map(jnp.copy, actor_params),
             critics=critics,
             targets=jax.tree.map(jnp.copy, critics),
             log_temperature=log_temperature,
@@ -84,8 +106,9 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
         )
 
     def act(state: SACState, observation: Array, key: Key | None = None) -> Array:
-        output = actor.apply(state.actor, observation)
-        return tanh_gaussian.mode(output) if key is None else tanh_gaussian.sample(output, key)[0]
+        if key is None:
+            return tanh_gaussian.mode(actor.apply(state.average_actor, observation))
+        return tanh_gaussian.sample(actor.apply(state.actor, observation), key)[0]
 
     def update_critics(
         state: SACState, batch: Batch, key: Key, axis_name: str | None
@@ -102,8 +125,8 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
 
         grads, metrics = device_mean(jax.grad(loss, has_aux=True)(state.critics), axis_name)
         updates, optimizer_state = optimizer.update(grads, state.critic_optimizer)
-        critics = optax.apply_updates(state.critics, updates)
-        state = state._replace(critics=critics, critic_optimizer=optimizer_state)  # type: ignore[arg-type]
+        critics: PyTree = optax.apply_updates(state.critics, updates)
+        state = state._replace(critics=critics, critic_optimizer=optimizer_state)
         return state, metrics | {"actor/temperature": temperature}
 
     def update_actor(state: SACState, observation: Array, key: Key, axis_name: str | None) -> SACState:
@@ -118,7 +141,10 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
         grads = device_mean(jax.grad(loss)(params), axis_name)
         updates, optimizer_state = optimizer.update(grads, state.actor_optimizer)
         params = optax.apply_updates(params, updates)
-        return state._replace(actor=params[0], log_temperature=params[1], actor_optimizer=optimizer_state)
+        average = optax.incremental_update(params[0], state.average_actor, settings.average_rate)
+        return state._replace(
+            actor=params[0], average_actor=average, log_temperature=params[1], actor_optimizer=optimizer_state
+        )
 
     def update(
         state: SACState, batch: Batch, key: Key, axis_name: str | None = None

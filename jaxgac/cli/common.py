@@ -40,6 +40,12 @@ def define_episode_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("seed", None, "Seed of the start states. Default: the run's.", flag_values=values)
 
 
+def define_model_flags(values: flags.FlagValues) -> None:
+    text = "rust_bus, keane_wolpin, a TOML file or MODULE:FACTORY."
+    flags.DEFINE_string("model", None, text, flag_values=values)
+    flags.DEFINE_multi_string("set", [], "discount=VALUE or horizon=VALUE. Repeatable.", flag_values=values)
+
+
 def return_line(result: dict[str, Any]) -> str:
     episodes = len(result["returns"])
     return (

@@ -20,7 +20,7 @@ from absl import flags
 from jaxgac import __version__
 from jaxgac.errors import InputError, TrainingError, check_name
 
-COMMANDS = ("train", "evaluate", "record")
+COMMANDS = ("train", "evaluate", "record", "estimate", "counterfactual")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -88,7 +88,7 @@ def _help(command: ModuleType, values: flags.FlagValues) -> str:
     entries = {name: values[name].help.split(";\n")[0] for name in values}
     entries["flagfile"] = "Read more flags from a file, one a line."
     lines = [
-        textwrap.fill(text, 100, initial_indent=f"  --{name:<13} ", subsequent_indent=" " * 18)
+        textwrap.fill(text, 100, initial_indent=f"  --{name:<15} ", subsequent_indent=" " * 20)
         for name, text in entries.items()
     ]
     return "\n".join([f"usage: {command.USAGE}\n", f"{str(command.__doc__).strip()}\n", *lines])

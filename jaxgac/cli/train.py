@@ -3,6 +3,8 @@
 With the --out of an earlier run, that run resumes with its own settings, and a larger --steps extends it.
 """
 
+from typing import Any
+
 from absl import flags
 
 import jaxgac
@@ -41,7 +43,8 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> Output:
     no_arguments(arguments)
     overrides = assignments("set", values.set)
-    result = jaxgac.train(**{name: values[name].value for _, name, _ in _FLAGS}, overrides=overrides).result
+    request: dict[str, Any] = {name: values[name].value for _, name, _ in _FLAGS}
+    result = jaxgac.train(**request, overrides=overrides).result
     assert result is not None
     level = "" if result["demo_return"] is None else f" (demonstrations: {result['demo_return']:.1f})"
     return Output(

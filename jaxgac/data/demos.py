@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import importlib.resources
 import os
 import zipfile
 import zlib
@@ -88,7 +87,7 @@ class Demonstrations:
 
 def bundled_demos() -> dict[str, Path]:
     """The files that ship with the package, by task."""
-    folder = Path(str(importlib.resources.files("jaxgac.data"))) / "bundled"
+    folder = Path(__file__).parent / "bundled"
     return {path.stem: path for path in sorted(folder.glob("*.npz"))}
 
 

@@ -1,6 +1,7 @@
 """Fits demonstrations to a task, in the form in which learners sample them."""
 
 import logging
+from typing import Any
 
 import numpy as np
 
@@ -33,27 +34,27 @@ def check_fit(demos: Demonstrations, task: str, spec: EnvSpec) -> None:
         logger.warning("Note: %s came from %s, and this run is on %s.", demos.source, demos.task, task)
 
 
-def expert_replay(demos: Demonstrations, spec: EnvSpec) -> Replay:
-    """Stores demonstrations as the learner's own steps are: raw observations, actions in [-1, 1].
-
-    Their rewards are left behind. Missing actions become zeros.
-    """
+def logged_transitions(demos: Demonstrations, actions: np.ndarray) -> Transition:
+    """The demonstrations as [N, ...] NumPy arrays, without their rewards."""
     rows = np.arange(demos.transitions, dtype=np.int32)
     lengths = np.diff(demos.starts, append=demos.transitions)
     # Where rows were dropped from an episode, no window of successive steps may bridge the gap.
     joined = np.isclose(demos.next_observations[:-1], demos.observations[1:], 1e-4, 1e-6).all(1)
+    columns: dict[str, Any] = {
+        "observation": demos.observations,
+        "action": actions,
+        "next_observation": demos.next_observations,
+        "terminated": demos.terminals,
+        "truncated": demos.timeouts | (np.append(~joined, True) & ~demos.terminals),
+        "step": rows - np.repeat(rows[demos.starts], lengths),
+    }
+    return Transition(**columns, reward=None)
+
+
+def expert_replay(demos: Demonstrations, spec: EnvSpec) -> Replay:
+    """Stores demonstrations as the learner's own steps are, with actions in [-1, 1], or zeros if unknown."""
     if demos.actions is None:
         actions = np.zeros((demos.transitions, spec.action_size), np.float32)
     else:
         actions = np.clip(spec.from_task_units(demos.actions), -1, 1)
-    return Replay.of(
-        Transition(
-            observation=demos.observations,
-            action=actions,
-            reward=None,
-            next_observation=demos.next_observations,
-            terminated=demos.terminals,
-            truncated=demos.timeouts | (np.append(~joined, True) & ~demos.terminals),
-            step=rows - np.repeat(rows[demos.starts], lengths),
-        )
-    )
+    return Replay.of(logged_transitions(demos, actions))

@@ -42,7 +42,8 @@ class Env(NamedTuple):
 
 def describe(task: Task) -> EnvSpec:
     """Works out a task's spec without compiling anything."""
-    data, layout = mujoco.MjData(task.model), []
+    data = mujoco.MjData(task.model)
+    layout: list[tuple[str, int]] = []
     fields = {name: getattr(data, name) for name in Physics._fields} | {"xmat": data.xmat.reshape(-1, 3, 3)}
 
     def note_layout(physics: Physics) -> None:

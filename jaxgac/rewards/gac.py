@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,47 +21,55 @@ from jaxgac.score.estimators import (
 from jaxgac.score.learning import make_score_learner
 from jaxgac.types import (
     Array,
+    BatchSize,
+    Count,
+    Depth,
     EnvSpec,
     Key,
+    Limits,
     Metrics,
     Policy,
+    Positive,
     PyTree,
+    Rate,
     RewardLearner,
     Source,
+    Steps,
     Transition,
+    Weight,
+    Width,
     device_mean,
-    setting,
 )
 
 
 @dataclasses.dataclass(frozen=True)
 class TDSettings:
-    width: int = setting(ge=1, le=16_384)
-    depth: int = setting(ge=1, le=16)
+    width: Width
+    depth: Depth
     layer_norm: bool
-    batch_size: int = setting(ge=2, le=1_000_000)
-    updates: int = setting(ge=1, le=1_000)
-    learning_rate: float = setting(gt=0, le=1)
-    target_rate: float = setting(gt=0, le=1)
+    batch_size: BatchSize
+    updates: Count
+    learning_rate: Rate
+    target_rate: Rate
 
 
 @dataclasses.dataclass(frozen=True)
 class GACSettings:
     inputs: RewardInputs
     estimator: Literal["adjoint", "td", "rollout"]
-    width: int = setting(ge=1, le=16_384)
-    depth: int = setting(ge=1, le=16)
-    every: int = setting(ge=1, le=10**9)
-    batch_size: int = setting(ge=2, le=1_000_000)
-    learning_rate: float = setting(gt=0, le=1)
-    decay_steps: int = setting(ge=1, le=10**9)
-    decay_to: float = setting(ge=0, le=1)
-    average_rate: float = setting(gt=0, le=1)
-    gradient_penalty: float = setting(ge=0, le=1_000)
-    logit_penalty: float = setting(ge=0, le=1_000)
-    true_starts: bool
-    ridge: float = setting(gt=0, le=1_000)
-    window: int = setting(ge=1, le=10**8)
+    width: Width
+    depth: Depth
+    every: Steps
+    batch_size: BatchSize
+    learning_rate: Rate
+    decay_steps: Steps
+    decay_to: Rate
+    average_rate: Rate
+    gradient_penalty: Weight
+    logit_penalty: Weight
+    start_share: Annotated[float, Limits(ge=0, le=1)]
+    ridge: Positive
+    window: Steps
     td: TDSettings
 
 
@@ -76,16 +84,16 @@ _PENALTY_BATCH = 256
 
 
 def _make_estimator(settings: GACSettings, spec: EnvSpec, num_parameters: int) -> Estimator:
-    size, ridge, true_starts = settings.batch_size, settings.ridge, settings.true_starts
+    size, ridge, start_share = settings.batch_size, settings.ridge, settings.start_share
     if settings.estimator == "adjoint":
-        return adjoint_estimator(size, ridge, true_starts=true_starts, clip_weights=True)
+        return adjoint_estimator(size, ridge, start_share=start_share, clip_weights=True)
     if settings.estimator == "rollout":
-        return rollout_estimator(size, ridge, settings.window, true_starts=true_starts)
+        return rollout_estimator(size, ridge, settings.window, start_share=start_share)
     td, inputs = settings.td, spec.observation_size + spec.action_size + 2
     # The outputs start at zero. Random ones would steer the reward until the backup had worn them away.
     network = make_mlp(inputs, [td.width] * td.depth, num_parameters, normalize=td.layer_norm, output_gain=0)
     networks = make_score_learner(network, optax.adam(td.learning_rate), td.target_rate)
-    return td_estimator(networks, td.batch_size, td.updates, true_starts=true_starts)
+    return td_estimator(networks, td.batch_size, td.updates, start_share=start_share)
 
 
 def make_gac(settings: GACSettings, spec: EnvSpec) -> RewardLearner:
@@ -106,7 +114,7 @@ def make_gac(settings: GACSettings, spec: EnvSpec) -> RewardLearner:
         return join_inputs(settings.inputs, steps.observation, steps.action, steps.next_observation)
 
     def reward_fn(theta: PyTree, steps: Transition) -> Array:
-        return jax.nn.sigmoid(logit(theta, inputs_of(steps)))
+        return reward(theta, steps.observation, steps.action, steps.next_observation)
 
     def init(key: Key) -> GACState:
         theta_key, estimator_key = jax.random.split(key)
@@ -115,9 +123,9 @@ def make_gac(settings: GACSettings, spec: EnvSpec) -> RewardLearner:
             theta, jax.tree.map(jnp.copy, theta), optimizer.init(theta), estimator.init(estimator_key)
         )
 
-    def reward(state: GACState, observation: Array, action: Array, next_observation: Array) -> Array:
+    def reward(theta: PyTree, observation: Array, action: Array, next_observation: Array) -> Array:
         inputs = join_inputs(settings.inputs, observation, action, next_observation)
-        return jax.nn.sigmoid(logit(state.average, inputs))
+        return jax.nn.sigmoid(logit(theta, inputs))
 
     def penalty(theta: PyTree, learner: Source, expert: Source, key: Key) -> tuple[Array, Metrics]:
         """Keeps the logit smooth between the two sides, and the sigmoid out of its flat ends."""

@@ -1,9 +1,10 @@
 """Three interchangeable estimators of Theorem 2's reward gradient.
 
 Each estimates `(1 - discount) * (E g_expert(x0, a0) - E g_learner(x0, a ~ pi))` (Eq 7), which equals the
-difference of `dr/dtheta` between the expert's and the learner's discounted occupancies (Eq 8). With
-`true_starts`, `x0` is the first state of an episode, as in the theorem. Without, any stored state counts as
-one: at a discount of 0.99, true starts would leave out all but the first few hundred steps of an episode.
+difference of `dr/dtheta` between the expert's and the learner's discounted occupancies (Eq 8).
+
+In the theorem `x0` is the first state of an episode. That is `start_share=1`. At a discount of 0.99 it leaves
+out all but the first few hundred steps, so the rest of the share goes to any stored state as a start.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from jax.flatten_util import ravel_pytree
 from jaxgac.score.adjoint import adjoint_weights, q_gradient_coefficients
 from jaxgac.score.backup import RewardFn, bellman_score, reward_jacobian, weighted_reward_gradient
 from jaxgac.score.learning import ScoreLearner, ScoreState
-from jaxgac.types import Array, Key, Metrics, Policy, PyTree, Source, Transition, device_mean
+from jaxgac.types import Array, Key, Metrics, Policy, PyTree, Source, Transition, device_mean, select
 
 ScoreFn = Callable[[Array, Array], PyTree]
 _SCORE_ACTIONS = 32  # Actions that stand in for the expectation over the policy in a score.
@@ -50,7 +51,7 @@ class Estimator(NamedTuple):
     scorer: Callable[[PyTree, RewardFn, PyTree, Policy, Transition], ScoreFn]
 
 
-def adjoint_estimator(batch_size: int, ridge: float, *, true_starts: bool, clip_weights: bool) -> Estimator:
+def adjoint_estimator(batch_size: int, ridge: float, *, start_share: float, clip_weights: bool) -> Estimator:
     """Solves the backup on a batch of replayed transitions, in the policy's features.
 
     The weights that result estimate the policy's occupancy over the buffer's. `clip_weights` sets the
@@ -62,30 +63,30 @@ def adjoint_estimator(batch_size: int, ridge: float, *, true_starts: bool, clip_
         sample_key, next_key, start_key, action_key = jax.random.split(key, 4)
         steps = problem.learner.sample(sample_key, batch_size).at(0)
         features, next_features, discount = _features(policy, steps, next_key)
-        at_start = next_features  # Stored states, with the policy's actions.
-        if true_starts:
-            starts = problem.learner.sample_starts(start_key, batch_size).observation
-            at_start = policy.features(starts, policy.sample(starts, action_key))
-        query = (1 - policy.discount) * device_mean(at_start.mean(0), problem.axis_name)
+        starts = problem.learner.sample_starts(start_key, -(-batch_size // 4)).observation
+        at_start = policy.features(starts, policy.sample(starts, action_key))
+        # The next states stand for any stored state: they already have the policy's actions.
+        mean = start_share * at_start.mean(0) + (1 - start_share) * next_features.mean(0)
+        query = (1 - policy.discount) * device_mean(mean, problem.axis_name)
         weights = adjoint_weights(features, next_features, discount, query, ridge, problem.axis_name)
         if clip_weights:
             weights = _unit_mean(jnp.maximum(weights, 0), problem.axis_name)
         return weighted_reward_gradient(problem.reward_fn, problem.theta, steps, weights)
 
-    return _stateless(learner_term, batch_size, ridge, true_starts)
+    return _stateless(learner_term, batch_size, ridge, start_share)
 
 
-def rollout_estimator(batch_size: int, ridge: float, window: int, *, true_starts: bool) -> Estimator:
+def rollout_estimator(batch_size: int, ridge: float, window: int, *, start_share: float) -> Estimator:
     """Takes the `window` newest steps as the policy's own. It has no score, so it borrows the adjoint's."""
 
     def learner_term(problem: Problem, key: Key) -> PyTree:
         steps = problem.learner.sample(key, batch_size, recent=window).at(0)
-        return _on_policy_term(problem, steps, true_starts)
+        return _on_policy_term(problem, steps, start_share)
 
-    return _stateless(learner_term, batch_size, ridge, true_starts)
+    return _stateless(learner_term, batch_size, ridge, start_share)
 
 
-def td_estimator(networks: ScoreLearner, batch_size: int, updates: int, *, true_starts: bool) -> Estimator:
+def td_estimator(networks: ScoreLearner, batch_size: int, updates: int, *, start_share: float) -> Estimator:
     """Learns both Q-gradients with one network (Algorithm 3).
 
     The network reads an observation, an action and a one-hot learner/expert tag. It is fitted to
@@ -128,7 +129,9 @@ def td_estimator(networks: ScoreLearner, batch_size: int, updates: int, *, true_
 
     def gradient(state: ScoreState, problem: Problem, key: Key) -> PyTree:
         def starts(source: Source, key: Key) -> Transition:
-            return source.sample_starts(key, half) if true_starts else source.sample(key, half).at(0)
+            start_key, any_key = jax.random.split(key)
+            both = source.sample_starts(start_key, half), source.sample(any_key, half).at(0)
+            return select(jnp.arange(half) < round(start_share * half), *both)
 
         learner_key, expert_key, action_key = jax.random.split(key, 3)
         own, shown = starts(problem.learner, learner_key).observation, starts(problem.expert, expert_key)
@@ -145,37 +148,45 @@ def td_estimator(networks: ScoreLearner, batch_size: int, updates: int, *, true_
     return Estimator(networks.init, track, gradient, scorer)
 
 
+def closed_form_score(
+    reward_fn: RewardFn, theta: PyTree, policy: Policy, steps: Transition, ridge: float
+) -> ScoreFn:
+    """Solves the backup on `steps` once, and returns the Bellman score of one observation and action."""
+    next_key, action_key = jax.random.split(jax.random.key(0))  # Fixed, so that a score is a function.
+    jacobian, unravel = reward_jacobian(reward_fn, theta, steps), ravel_pytree(theta)[1]
+    coefficients = q_gradient_coefficients(*_features(policy, steps, next_key), jacobian, ridge)
+
+    def score(observation: Array, action: Array) -> PyTree:
+        copies = jnp.broadcast_to(observation, (_SCORE_ACTIONS, *observation.shape))
+        typical = policy.features(copies, policy.sample(copies, action_key)).mean(0)
+        query = bellman_score(policy.features(observation, action), typical, policy.temperature)
+        return unravel(query @ coefficients)
+
+    return score
+
+
 def _stateless(
-    learner_term: Callable[[Problem, Key], PyTree], batch_size: int, ridge: float, true_starts: bool
+    learner_term: Callable[[Problem, Key], PyTree], batch_size: int, ridge: float, start_share: float
 ) -> Estimator:
     """An estimator that takes the expert's term straight from the demonstrations."""
 
     def gradient(_: None, problem: Problem, key: Key) -> PyTree:
         learner_key, expert_key = jax.random.split(key)
-        expert = _on_policy_term(problem, problem.expert.sample(expert_key, batch_size).at(0), true_starts)
+        expert = _on_policy_term(problem, problem.expert.sample(expert_key, batch_size).at(0), start_share)
         difference = jax.tree.map(jnp.subtract, expert, learner_term(problem, learner_key))
         return device_mean(difference, problem.axis_name)
 
     def scorer(_: None, reward_fn: RewardFn, theta: PyTree, policy: Policy, steps: Transition) -> ScoreFn:
-        next_key, action_key = jax.random.split(jax.random.key(0))  # Fixed, so that a score is a function.
-        jacobian, unravel = reward_jacobian(reward_fn, theta, steps), ravel_pytree(theta)[1]
-        coefficients = q_gradient_coefficients(*_features(policy, steps, next_key), jacobian, ridge)
-
-        def score(observation: Array, action: Array) -> PyTree:
-            copies = jnp.broadcast_to(observation, (_SCORE_ACTIONS, *observation.shape))
-            typical = policy.features(copies, policy.sample(copies, action_key)).mean(0)
-            query = bellman_score(policy.features(observation, action), typical, policy.temperature)
-            return unravel(query @ coefficients)
-
-        return score
+        return closed_form_score(reward_fn, theta, policy, steps, ridge)
 
     return Estimator(lambda key: None, lambda state, problem, key: (state, {}), gradient, scorer)
 
 
-def _on_policy_term(problem: Problem, steps: Transition, true_starts: bool) -> PyTree:
+def _on_policy_term(problem: Problem, steps: Transition, start_share: float) -> PyTree:
     """One side of Eq 8, from that side's own transitions."""
-    weights = problem.policy.discount**steps.step if true_starts else jnp.ones(steps.step.shape)
-    weights = _unit_mean(weights, problem.axis_name)
+    weights = (
+        start_share * _unit_mean(problem.policy.discount**steps.step, problem.axis_name) + 1 - start_share
+    )
     return weighted_reward_gradient(problem.reward_fn, problem.theta, steps, weights)
 
 

@@ -11,18 +11,14 @@ import jax.numpy as jnp
 import orbax.checkpoint as ocp
 
 from jaxgac.errors import InputError, TrainingError
-from jaxgac.types import PyTree
+from jaxgac.types import PyTree, path_name
 
 _KEPT = 2
 
 
-def _path_name(path: tuple) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator=".")
-
-
 def _flatten(tree: PyTree) -> dict[str, PyTree]:
     # Orbax refuses arrays without entries, such as the activations of a model that has none.
-    return {_path_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree) if leaf.size}
+    return {path_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree) if leaf.size}
 
 
 class Checkpoints:
@@ -65,6 +61,6 @@ class Checkpoints:
                 f"Cannot read the checkpoint {self._folder / str(env_steps)}: {error}"
             ) from error
         return jax.tree.map_with_path(
-            lambda path, leaf: arrays[_path_name(path)] if leaf.size else jnp.zeros(leaf.shape, leaf.dtype),
+            lambda path, leaf: arrays[path_name(path)] if leaf.size else jnp.zeros(leaf.shape, leaf.dtype),
             like,
         )

@@ -8,14 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pydantic
-
 from jaxgac import __version__
 from jaxgac.data.demos import Demonstrations, DemoSource, load_demos
 from jaxgac.data.expert import check_fit
 from jaxgac.envs.registry import describe_task, resolve_backend
 from jaxgac.errors import InputError, check_name, check_range
-from jaxgac.files import write_text
+from jaxgac.files import read_versioned, write_text
 from jaxgac.training.methods import METHODS
 from jaxgac.training.presets import PRESETS, Flat, check_settings, flatten, read_preset
 from jaxgac.training.settings import Settings
@@ -77,16 +75,7 @@ def read_config(folder: Path) -> Config:
     if not path.is_file():
         cause = f"it has no {CONFIG_FILE}" if folder.exists() else "it does not exist"
         raise InputError(f"{folder} is not a run: {cause}.")
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] <= FORMAT_VERSION:
-            return pydantic.TypeAdapter(Config).validate_python(stored)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or is not from jaxgac: {error}") from error
-    raise InputError(
-        f"{folder} has format version {stored['format_version']}, and this jaxgac reads up to "
-        f"{FORMAT_VERSION}. Upgrade jaxgac."
-    )
+    return read_versioned(path, Config, FORMAT_VERSION)
 
 
 def new_config(request: Request) -> tuple[Config, Demonstrations | None]:

@@ -55,7 +55,8 @@ class Learner:
     def rewards(self, model: Model, steps: Transition) -> Array:
         """The rewards that the agent learns from, for standardised transitions."""
         if self.reward:
-            return self.reward.reward(model.reward, steps.observation, steps.action, steps.next_observation)
+            theta = self.reward.parameters(model.reward)
+            return self.reward.reward(theta, steps.observation, steps.action, steps.next_observation)
         assert steps.reward is not None
         return steps.reward
 

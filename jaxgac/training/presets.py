@@ -5,9 +5,9 @@ Settings travel as flat dicts with dotted keys, such as `{"agent.discount": 0.99
 
 import dataclasses
 import functools
-import importlib.resources
 import os
 import tomllib
+import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from jaxgac.errors import InputError, check_name
 from jaxgac.training.settings import Settings
 
 PRESETS = ("fast", "paper")
+_BUILT_IN = Path(__file__).parents[1] / "configs"
 Flat = dict[str, Any]
 
 
@@ -35,15 +36,11 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
 
 def read_preset(preset: str | os.PathLike) -> Preset:
     """Reads a built-in preset or a TOML file, on top of the preset that its `base` names (`fast` if none)."""
-    if preset in PRESETS:
-        text = (importlib.resources.files("jaxgac") / "configs" / f"{preset}.toml").read_text("utf-8")
-    else:
-        path = Path(preset)
-        if not path.suffix and not path.exists():
-            check_name("preset", str(preset), PRESETS)
-        text = None
+    path = _BUILT_IN / f"{preset}.toml" if preset in PRESETS else Path(preset).expanduser()
+    if not path.suffix and not path.is_file():
+        check_name("preset", str(preset), PRESETS)
     try:
-        tree = tomllib.loads(text or path.read_text("utf-8-sig"))
+        tree = tomllib.loads(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the preset {preset}: {error}") from error
     base, steps = tree.pop("base", "fast"), tree.pop("steps", {})
@@ -58,24 +55,19 @@ def _checker() -> pydantic.TypeAdapter[Settings]:
     return pydantic.TypeAdapter(Settings)
 
 
-def _names(cls: Any, prefix: str = "") -> list[str]:
-    return [
-        name
+def _types(cls: Any) -> dict[str, Any]:
+    return {
+        field.name: _types(field.type) if dataclasses.is_dataclass(field.type) else field.type
         for field in dataclasses.fields(cls)
-        for name in (
-            _names(field.type, f"{prefix}{field.name}.")
-            if dataclasses.is_dataclass(field.type)
-            else [prefix + field.name]
-        )
-    ]
+    }
 
 
 def check_settings(values: Flat) -> Settings:
     """Checks every name, type and range. Values may be text, as they are on the command line."""
-    names = _names(Settings)
+    types = flatten(_types(Settings))
     tree: dict[str, Any] = {}
     for name, value in values.items():
-        check_name("setting", name, names)
+        check_name("setting", name, types)
         *sections, leaf = name.split(".")
         functools.reduce(lambda node, section: node.setdefault(section, {}), sections, tree)[leaf] = value
     try:
@@ -83,6 +75,8 @@ def check_settings(values: Flat) -> Settings:
     except pydantic.ValidationError as errors:
         error = errors.errors()[0]
         name = ".".join(map(str, error["loc"]))
+        if error["type"] == "literal_error":
+            check_name(name, values[name], typing.get_args(types[name]))
         raise InputError(f"The setting {name} cannot be {values.get(name)!r}. {error['msg']}.") from None
     if settings.loop.replay_size < settings.loop.random_steps:
         raise InputError(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
@@ -21,7 +20,7 @@ from jaxgac.training.config import MAX_SEED, Config, read_config
 from jaxgac.training.evaluation import Evaluation, evaluation_key, make_evaluator, play
 from jaxgac.training.methods import Model, make_learner
 from jaxgac.training.metrics import Row, read_metrics
-from jaxgac.types import Array, EnvSpec, PyTree, RewardLearner, Transition
+from jaxgac.types import Array, EnvSpec, PyTree, RewardLearner, Transition, broadcast_rows, map_rows
 
 RESULT_FILE = "result.json"
 _SAMPLE_SIZE = 4096
@@ -65,6 +64,8 @@ class Run:
         env_steps: the environment steps behind this checkpoint.
         result: the figures that `jaxgac train --json` prints, or None while the run is unfinished.
         model: the agent's state, the reward learner's state and the observation statistics.
+        learner: the method's pure functions, which `model` is the state of.
+        sample: a few thousand raw transitions from the replay buffer.
     """
 
     def __init__(self, path: Path, config: Config) -> None:
@@ -74,11 +75,11 @@ class Run:
             raise InputError(f"The run in {path} has no checkpoint yet.")
         self.path, self.config, self.env_steps = path, config, env_steps
         self.result = (result := read_result(path)) and result | {"run": str(path)}
-        self._learner = make_learner(config.method, config.settings, config.spec)
-        like = jax.eval_shape(self._learner.init, jax.random.key(0))
+        self.learner = make_learner(config.method, config.settings, config.spec)
+        like = jax.eval_shape(self.learner.init, jax.random.key(0))
         self.model: Model = checkpoints.restore(env_steps, "model", like)
-        self._sample = checkpoints.restore(env_steps, "sample", _sample_shapes(config.spec))
-        self._act, self._reward = jax.jit(self._learner.act), jax.jit(self._raw_reward)
+        self.sample = checkpoints.restore(env_steps, "sample", _sample_shapes(config.spec))
+        self._act, self._reward = jax.jit(self.learner.act), jax.jit(self._raw_reward)
 
     def __repr__(self) -> str:
         return (
@@ -105,7 +106,6 @@ class Run:
         A `state_next` reward needs `next_observation`. A `state` reward is that of `next_observation` when it
         is given, as in training, and otherwise that of `observation`. Neither reads `action`.
         """
-        self._reward_learner()
         inputs = self.config.settings.reward.inputs
         if inputs == "state_action" and action is None:
             raise InputError("This reward reads the action too: call reward(observation, action).")
@@ -130,21 +130,21 @@ class Run:
     @property
     def reward_parameters(self) -> PyTree:
         """The weights of the network behind `reward`."""
-        return self._reward_learner().parameters(self.model.reward)
+        return self.reward_learner.parameters(self.model.reward)
 
     def evaluate(
         self, episodes: int = 10, *, task: str | None = None, backend: str = "auto", seed: int | None = None
     ) -> Evaluation:
         """Plays episodes without noise, by default from the start states that training was evaluated on."""
-        env = self._env(episodes, task, backend)
-        return make_evaluator(env, self._learner, self._seed(seed))(self.model)
+        env = self.env(episodes, task, backend)
+        return make_evaluator(env, self.learner, self._seed(seed))(self.model)
 
     def record(
         self, episodes: int, *, task: str | None = None, backend: str = "auto", seed: int | None = None
     ) -> Demonstrations:
         """Plays the same episodes as `evaluate`, and returns them as demonstrations."""
-        env, key = self._env(episodes, task, backend), evaluation_key(self._seed(seed))
-        played = jax.jit(functools.partial(play, env, self._learner))(self.model, key)
+        env, key = self.env(episodes, task, backend), evaluation_key(self._seed(seed))
+        played = jax.jit(functools.partial(play, env, self.learner))(self.model, key)
         steps, qpos, next_qpos = jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[2:]), played)
         return load_demos(
             {
@@ -160,37 +160,33 @@ class Run:
             }
         )
 
-    def _reward_learner(self) -> RewardLearner:
-        if self._learner.reward is None:
+    @property
+    def reward_learner(self) -> RewardLearner:
+        if self.learner.reward is None:
             raise InputError(f"{self.config.method} learns no reward, so this run has no reward or score.")
-        return self._learner.reward
+        return self.learner.reward
 
     def _raw_reward(self, model: Model, observation: Array, action: Array, next_observation: Array) -> Array:
-        inputs = _broadcast_rows(
+        inputs = broadcast_rows(
             model.normalizer(observation),
             self.config.spec.from_task_units(action),
             model.normalizer(next_observation),
         )
-        return self._reward_learner().reward(model.reward, *inputs)
+        return self.reward_learner.reward(self.reward_learner.parameters(model.reward), *inputs)
 
     @functools.cached_property
     def _score(self) -> Callable[[Array, Array], PyTree]:
         model, spec = self.model, self.config.spec
         with jax.ensure_compile_time_eval():  # The first call may come from inside a caller's trace.
             policy, sample = (
-                self._learner.agent.policy(model.agent),
-                model.normalizer.transition(self._sample),
+                self.learner.agent.policy(model.agent),
+                model.normalizer.transition(self.sample),
             )
-            score_row = self._reward_learner().scorer(model.reward, policy, sample)
+            score_row = self.reward_learner.scorer(model.reward, policy, sample)
 
-        def score(observation: Array, action: Array) -> PyTree:
-            inputs = _broadcast_rows(model.normalizer(observation), spec.from_task_units(action))
-            rows = jax.lax.map(
-                lambda row: score_row(*row), [x.reshape(-1, x.shape[-1]) for x in inputs], batch_size=256
-            )
-            return jax.tree.map(lambda leaf: leaf.reshape(inputs[0].shape[:-1] + leaf.shape[1:]), rows)
-
-        return jax.jit(score)
+        return jax.jit(
+            map_rows(lambda x, action: score_row(model.normalizer(x), spec.from_task_units(action)))
+        )
 
     def _observation(self, values: ArrayLike) -> Array:
         return _rows("observation", values, self.config.spec.observation_size)
@@ -203,13 +199,14 @@ class Run:
         check_range("seed", seed, 0, MAX_SEED)
         return seed
 
-    def _env(self, episodes: int, task: str | None, backend: str) -> Env:
+    def env(self, episodes: int, task: str | None = None, backend: str = "auto") -> Env:
+        """One environment for each episode, of the run's task or of another that the policy fits."""
         check_range("episodes", episodes, 1, _MAX_EPISODES)
         env, own = make_env(task or self.config.task, episodes, backend), self.config.spec
         if (env.spec.observation_layout, env.spec.action_size) != (own.observation_layout, own.action_size):
             raise InputError(
-                f"The policy maps observations {dict(own.observation_layout)} to {own.action_size} actions, but "
-                f"{task} has observations {dict(env.spec.observation_layout)} and {env.spec.action_size} actions."
+                f"The policy maps {dict(own.observation_layout)} to {own.action_size} actions, but {task} "
+                f"has observations {dict(env.spec.observation_layout)} and {env.spec.action_size} actions."
             )
         return env
 
@@ -219,8 +216,3 @@ def _rows(name: str, values: Any, size: int) -> Array:
     if array.shape[-1:] != (size,):
         raise InputError(f"The {name} has shape {array.shape}, but its last axis must have {size} entries.")
     return array if array.dtype == np.float32 else array.astype(np.float32)  # type: ignore[return-value]
-
-
-def _broadcast_rows(*arrays: Array) -> list[Array]:
-    batch = jnp.broadcast_shapes(*(x.shape[:-1] for x in arrays))
-    return [jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in arrays]

@@ -1,24 +1,25 @@
 """The types and ranges of a run's settings. The presets hold their values."""
 
 import dataclasses
+from typing import Annotated
 
 from jaxgac.agents import SACSettings
 from jaxgac.rewards import GACSettings
-from jaxgac.types import setting
+from jaxgac.types import Count, Limits, Share, Steps
 
 
 @dataclasses.dataclass(frozen=True)
 class LoopSettings:
-    num_envs: int = setting(ge=1, le=65_536)
-    updates: int = setting(ge=1, le=10_000)
-    random_steps: int = setting(ge=1, le=10**8)
-    replay_size: int = setting(ge=1, le=10**8)
+    num_envs: Annotated[int, Limits(ge=1, le=65_536)]
+    updates: Count
+    random_steps: Steps
+    replay_size: Steps
     normalize: bool
-    demo_share: float = setting(ge=0, lt=1)
-    log_every: int = setting(ge=1, le=10**9)
-    eval_every: int = setting(ge=1, le=10**9)
-    eval_episodes: int = setting(ge=1, le=10_000)
-    checkpoint_seconds: float = setting(ge=0, le=10**6)
+    demo_share: Share
+    log_every: Steps
+    eval_every: Steps
+    eval_episodes: Count
+    checkpoint_seconds: Annotated[float, Limits(ge=0, le=10**6)]
 
 
 @dataclasses.dataclass(frozen=True)

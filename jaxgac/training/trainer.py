@@ -57,7 +57,7 @@ def train(
         method: `gac` (the default) imitates demonstrations; `sac` learns from the task's reward.
         preset: `fast` (the default), `paper`, or a TOML file.
         demos: anything that `load_demos` reads. By default, the task's bundled demonstrations.
-        num_demos: how many episodes to use, from the first. By default one bundled episode, or all of `demos`.
+        num_demos: how many episodes to use, from the first. By default one bundled, or all of `demos`.
         steps: the run's total of environment steps. More than an earlier run took extends it.
         seed: 0 by default.
         backend: `auto` (the default), `mjx` or `native`.
@@ -186,7 +186,8 @@ class _Trainer:
         clock = self.checkpoints.restore(self.saved, "clock", {"seconds": np.zeros((), np.float32)})
         self.began -= float(clock["seconds"])
         model = self.checkpoints.restore(self.saved, "model", like.model)
-        return self.checkpoints.restore(self.saved, "loop", like._replace(model=None))._replace(model=model)
+        rest = self.checkpoints.restore(self.saved, "loop", _without_model(like))
+        return TrainState(model=model, **rest)
 
     def _earlier_rows(self, done: int) -> Iterator[Row]:
         """The rows that an unbroken run would have written so far, less the last step's.
@@ -220,7 +221,7 @@ class _Trainer:
             int(state.iteration) * self.num_envs,
             model=state.model,
             sample=score_sample(state.replay),
-            loop=state._replace(model=None),
+            loop=_without_model(state),
             clock={"seconds": np.array(self._seconds(), np.float32)},
         )
 
@@ -244,6 +245,10 @@ class _Trainer:
             smoothing=0.05,
             bar_format="{percentage:3.0f}%|{bar:20}| {n:,}/{total:,} steps{postfix}, {remaining} left",
         )
+
+
+def _without_model(state: TrainState) -> dict[str, Any]:
+    return {name: part for name, part in state._asdict().items() if name != "model"}
 
 
 @contextlib.contextmanager
