@@ -2,11 +2,12 @@
 
 import csv
 import dataclasses
+import functools
 import io
 import itertools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
@@ -20,7 +21,8 @@ _HEADER_LINES = 50  # How far down a title can push the header.
 _GROUPED = r"[+-]?[1-9]\d{0,2},\d{3}"  # 1,234 is a thousand to some and a fraction to others.
 
 
-def canonical(name: object) -> str:
+@functools.lru_cache(typed=True)
+def canonical(name: Hashable) -> str:
     """The spelling by which names and labels are compared: `White Collar` is `white_collar`, `1.0` is `1`."""
     text = re.sub(r"^([+-]?\d+)[.,]0*$", r"\1", str(name).strip().casefold())
     return re.sub(r"(?<=\w)[\s-]+", "_", text)
@@ -62,6 +64,8 @@ class Table:
         return numbers
 
     def integers(self, name: str) -> np.ndarray:
+        if (values := self.columns[canonical(name)]).dtype.kind == "i":
+            return values.astype(np.int64, copy=False)
         numbers = self.numbers(name)
         if not (whole := (numbers == np.round(numbers)) & (np.abs(numbers) < 2**53)).all():
             self.refuse(
@@ -76,7 +80,7 @@ class Table:
             0
         ]
 
-    def choices(self, name: str, labels: Sequence[Sequence[object]]) -> np.ndarray:
+    def choices(self, name: str, labels: Sequence[Sequence[Hashable]]) -> np.ndarray:
         """Finds each value among `labels`, which lists the spellings of each choice."""
         codes, distinct = pd.factorize(self._present(name))
         known = {canonical(label): index for index, spellings in enumerate(labels) for label in spellings}

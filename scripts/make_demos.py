@@ -64,10 +64,14 @@ EXPERTS = {
 def record(task: str, runs: Path) -> jaxgac.Demonstrations:
     expert = EXPERTS[task]
     overrides = COMMON | expert.overrides | {"loop.eval_every": 32_000}
-    run = jaxgac.train(task, "sac", steps=expert.steps, seed=expert.seed, overrides=overrides, out=runs / task)
+    run = jaxgac.train(
+        task, "sac", steps=expert.steps, seed=expert.seed, overrides=overrides, out=runs / task
+    )
     demos = run.record(10)
     if demos.return_mean < expert.least_return:
-        raise SystemExit(f"The {task} expert returns {demos.return_mean:.0f}. Try more steps or another seed.")
+        raise SystemExit(
+            f"The {task} expert returns {demos.return_mean:.0f}. Try more steps or another seed."
+        )
     # The median episode goes first: one-demonstration runs use it, and a lucky one teaches little.
     typical = int(np.argsort(demos.returns)[4])
     return demos.select([typical, *(episode for episode in range(10) if episode != typical)])

@@ -15,9 +15,8 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def gac_run(tmp_path_factory):
     """A finished GAC run with tiny networks. Tests that write to it take a copy."""
-    from tests.helpers import TINY_RUN
-
     import jaxgac
+    from tests.helpers import TINY_RUN
 
     return jaxgac.train(**TINY_RUN, out=tmp_path_factory.mktemp("runs") / "gac", progress=False)
 
@@ -28,3 +27,15 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "gac_run" if "gac_run" in item.fixturenames else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(scope="session")
+def data_file():
+    """Finds a public data file under the folder that JAXGAC_DATA names."""
+
+    def find(name):
+        if "JAXGAC_DATA" not in os.environ:
+            pytest.skip(f"needs {name}: set JAXGAC_DATA to the folder of public data sets")
+        return Path(os.environ["JAXGAC_DATA"]) / name
+
+    return find

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from jaxgac.envs.task import Task
 from jaxgac.types import Transition
@@ -78,8 +79,13 @@ def transitions(observation, next_observation, action=None, *, terminated=None, 
     )
 
 
+def relative_error(estimate, exact):
+    estimate, exact = ravel_pytree(estimate)[0], ravel_pytree(exact)[0]
+    return np.linalg.norm(estimate - exact) / np.linalg.norm(exact)
+
+
 def cosine(a, b):
-    a, b = (np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(x)]) for x in (a, b))
+    a, b = ravel_pytree(a)[0], ravel_pytree(b)[0]
     return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
 
 

@@ -2,7 +2,14 @@
 
 from jaxgac.score.adjoint import adjoint_weights, q_gradient_coefficients
 from jaxgac.score.backup import bellman_score, reward_jacobian, score_backup, weighted_reward_gradient
-from jaxgac.score.estimators import Estimator, Problem, adjoint_estimator, closed_form_score, rollout_estimator, td_estimator
+from jaxgac.score.estimators import (
+    Estimator,
+    Problem,
+    adjoint_estimator,
+    closed_form_score,
+    rollout_estimator,
+    td_estimator,
+)
 from jaxgac.score.learning import ScoreLearner, make_score_learner
 
 __all__ = [

@@ -9,7 +9,7 @@ import numpy as np
 from jaxgac.errors import InputError
 from jaxgac.score.prediction import Prediction, Trust
 from jaxgac.tabular.engine import Engine
-from jaxgac.tabular.fit import Z_95, Fit
+from jaxgac.tabular.fit import FADED, Z_95, Fit
 from jaxgac.tabular.information import whitening
 from jaxgac.tabular.model import Model
 from jaxgac.tabular.models import FAMILIES, ModelSource, find_family, linear
@@ -49,12 +49,14 @@ def predict(
             )
         interval = change_interval = None
         notes: tuple[str, ...] = ()
-        if fit and (fit.unidentified or not fit.converged):
-            fault = (
-                f"leaves {', '.join(fit.unidentified)} unidentified"
-                if fit.unidentified
-                else "has not converged"
-            )
+        # A parameter whose effect has vanished sits on a boundary, where the others' errors take it as fixed.
+        open_names = (
+            [name for name, cause in fit.unidentified.items() if cause != FADED or name in change]
+            if fit
+            else []
+        )
+        if fit and (open_names or not fit.converged):
+            fault = f"leaves {', '.join(open_names)} unidentified" if open_names else "has not converged"
             notes = (
                 f"The estimate {fault}, so these figures rest on arbitrary values and have no intervals.",
             )

@@ -7,6 +7,7 @@ Everything must be called with 64-bit types enabled.
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -70,8 +71,10 @@ class Engine:
         period = np.repeat(np.arange(len(counts)), counts)
         blocks = Cells(period, block * np.arange(len(period)) - offsets[period])
         variables, names = {**model.states, **model.features}, tuple(model.parameters)
-        arrays = mdp.sparse().normalized(), variables, np.float64(model.temperature), blocks, offsets
-        return jax.device_put(cls(*unshared(arrays), model.reward, names, block, int(offsets[-1])))
+        mdp, temperature, size = mdp.sparse().normalized(), np.float64(model.temperature), int(offsets[-1])
+        engine = cls(mdp, variables, temperature, blocks, offsets, model.reward, names, block, size)
+        # Small arrays reach a compiled function sooner as they are than through `device_put`.
+        return unshared(engine) if size <= _BLOCK else jax.device_put(unshared(engine))
 
     def reward(self, theta: Array, cells: Cells) -> Array:
         named = dict(zip(self.names, theta, strict=True))
@@ -94,18 +97,40 @@ class Engine:
     @jax.jit
     def scores(self, theta: Array, values: Array, cells: Cells) -> Array:
         """The [N, A, P] scores at `cells`, for as many parameters at a time as memory allows."""
-        count = len(theta)
+        count, rows = len(theta), len(cells.state)
+        blocks = 1 if rows <= _BLOCK else rows // math.gcd(rows, _BLOCK // 8)
         turns = -(-count // max(_GRADIENT_NUMBERS // self.size, 1))
         directions = jnp.eye(turns * -(-count // turns), count).reshape(turns, -1, count)
 
         def along(directions: Array) -> Array:
             gradients = self.value_gradient(theta, values, directions)
-            found = self._scores(theta, values, gradients, directions, cells)
+
+            def some(cells: Cells) -> tuple[Array, Array]:
+                found = self._scores(theta, values, gradients, directions, cells)
+                return found.score, jnp.abs(found.q_gradient).max((0, 1))
+
+            scores, sizes = jax.lax.map(some, jax.tree.map(lambda x: x.reshape(blocks, -1), cells))
+            scores = scores.reshape(-1, *scores.shape[2:])
             # A score is a difference of Q-gradients. If only their rounding is left, it is really zero.
-            sizes = jnp.abs(found.score * self.temperature).max((0, 1)), jnp.abs(found.q_gradient).max((0, 1))
-            return jnp.where(sizes[0] < 1e-11 * sizes[1], 0, found.score)
+            return jnp.where(jnp.abs(scores).max((0, 1)) * self.temperature < 1e-11 * sizes.max(0), 0, scores)
 
         return jnp.concatenate(list(jax.lax.map(along, directions)), -1)[..., :count]
+
+    def newton_step(self, theta: Array, values: Array) -> tuple[Array, Array, Scores]:
+        """Without a horizon: improved values, their gradient and every state's scores, from one factorisation.
+
+        All three are exact only where `values` already solve the model.
+        """
+        cells, mdp = self._block(0), self.mdp
+        solution, jacobian = (
+            self.decide(theta, values, cells),
+            self._jacobian(theta, jnp.eye(len(theta)), cells),
+        )
+        residual = jnp.broadcast_to((solution.value - values)[:, None, None], (*mdp.shape, 1))
+        both = stationary_value_gradient(mdp, solution, jnp.concatenate([residual, jacobian], -1))
+        values, gradient = values + both[:, 0], both[:, 1:]
+        scores = score_step(solution, jacobian, mdp.discount, mdp.expect(gradient), self.temperature)
+        return values, gradient, scores._replace(solution=self.decide(theta, values, cells))
 
     def value_gradient(self, theta: Array, values: Array, directions: Array) -> Array:
         """Score iteration: the [size, D] derivatives of the values along [D, P] `directions`."""

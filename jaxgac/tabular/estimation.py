@@ -10,7 +10,7 @@ import numpy as np
 from jaxgac.errors import InputError, check_name, check_range
 from jaxgac.tables import TableSource
 from jaxgac.tabular.engine import Engine
-from jaxgac.tabular.fit import Fit, check_destination
+from jaxgac.tabular.fit import FADED, Fit, check_destination
 from jaxgac.tabular.information import faded_parameters, flat_parameters, runaway_parameters
 from jaxgac.tabular.likelihood import Likelihood, Point
 from jaxgac.tabular.mle import Optimum, maximize
@@ -140,9 +140,7 @@ def _unidentified(
     point, both = optimum.point, np.outer(free, free)
     expected, even = likelihood.expected_information(point) * both, likelihood.even_information(point) * both
     causes = {
-        "the fit is best in the limit where the effect vanishes": faded_parameters(
-            first.scores, point.scores
-        ),
+        FADED: faded_parameters(first.scores, point.scores),
         "a change can leave every choice probability as it is. Fix one, or drop it": flat_parameters(even),
         "the fit improves without end as some probabilities go to 0 or 1": runaway_parameters(expected, even),
         "this sample has too little information": flat_parameters(optimum.curvature * both),

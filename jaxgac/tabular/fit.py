@@ -17,6 +17,7 @@ from jaxgac.text import columns, csv_text, latex_text
 FORMAT_VERSION = 1
 FIT_FILE, CSV_FILE, LATEX_FILE = "estimate.json", "coefficients.csv", "coefficients.tex"
 Z_95 = statistics.NormalDist().inv_cdf(0.975)
+FADED = "the fit is best in the limit where its effect vanishes"  # A cause in `Fit.unidentified`.
 _METHODS = {"mle": "maximum likelihood", "msm": "simulated moments"}
 _HEADER = ("parameter", "estimate", "standard_error", "z", "p_value", "lower_95", "upper_95", "note")
 

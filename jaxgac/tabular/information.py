@@ -36,8 +36,8 @@ def runaway_parameters(information: np.ndarray, even: np.ndarray) -> np.ndarray:
 
 def faded_parameters(first_scores: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Marks the parameters that have lost their effect, as a log wage does on its way to minus infinity."""
-    before, now = (np.abs(x).max((0, 1)) for x in (first_scores, scores))
-    return now < _FADED * before
+    before, now = (np.einsum("cap,cap->p", x, x) for x in (first_scores, scores))
+    return now < _FADED**2 * before
 
 
 def _spectrum(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """The log-likelihood of a panel's choices, its gradient and its information, from Bellman scores."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,8 @@ import numpy as np
 from jaxgac.tabular.engine import Cells, Engine
 from jaxgac.tabular.panel import Panel
 from jaxgac.types import Array
+
+_SMALL = 512  # A model with no more cells is quicker to take whole than to sort the panel's.
 
 
 class Point(NamedTuple):
@@ -44,26 +46,28 @@ class Likelihood:
         self.engine, self.panel = engine, panel
         states, actions = engine.mdp.shape
         keys = panel.period[:, None] * states + panel.states
-        if engine.size <= keys.size:  # A small model is quicker to take whole than to sort.
-            distinct, cell = np.arange((engine.mdp.horizon or 1) * states), keys
+        if (everything := (engine.mdp.horizon or 1) * states) <= _SMALL:
+            distinct, cell = np.arange(everything), keys
         else:
             distinct, cell = np.unique(keys, return_inverse=True)
-            # Panels of about one size share their compiled functions.
-            distinct = np.pad(distinct, (0, 2 ** len(distinct).bit_length() - len(distinct)), "edge")
-        self.cells = jax.device_put(Cells(*np.divmod(distinct, states)))
+            # Padded, so that panels of about one size share their compiled functions.
+            distinct = np.pad(distinct, (0, -len(distinct) % 2 ** (len(distinct) // 8).bit_length()), "edge")
+        self.cells = Cells(*np.divmod(distinct, states))
         self._shape, self._pairs = (
             (len(distinct), actions),
             cell.reshape(keys.shape) * actions + panel.action[:, None],
         )
-        self._starts, self._guess = panel.starts, jax.device_put(np.zeros(engine.size))
+        self._starts, self._guess = panel.starts, np.zeros(engine.size)
         self.mixed = panel.prior.shape[1] > 1
         self._known_counts = None if self.mixed else self._count(None)
 
-    def at(self, theta: np.ndarray) -> Point:
-        values, log_policy, scores = _policy_and_scores(self.engine, theta, self._guess, self.cells)
+    def at(self, theta: np.ndarray, guess: Any = None) -> Point:
+        """Without a horizon the solver starts from `guess`, by default the last values that it found."""
+        guess = self._guess if guess is None else guess
+        values, log_policy, scores = _policy_and_scores(self.engine, theta, guess, self.cells)
         point = Point(theta, values, np.asarray(log_policy), np.asarray(scores))
-        if np.isfinite(values).all():
-            self._guess = values
+        if not self.engine.mdp.horizon and np.isfinite(values).all():
+            self._guess = np.asarray(values)
         return point
 
     def value_and_gradient(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
@@ -132,5 +136,8 @@ class Likelihood:
 
 def second_moment(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The [P, P] sum of outer products of [C, A, P] scores, under [C, A] weights."""
-    flat = scores.reshape(-1, scores.shape[-1])
-    return flat.T @ (weights.reshape(-1, 1) * flat)
+    flat, weights, rows = scores.reshape(-1, scores.shape[-1]), weights.reshape(-1, 1), 4096
+    parts = (
+        (flat[i : i + rows], weights[i : i + rows]) for i in range(0, len(flat), rows)
+    )  # To stay in cache.
+    return np.sum([part.T @ (weight * part) for part, weight in parts], 0)

@@ -2,13 +2,18 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxgac.tabular.engine import Engine
 from jaxgac.tabular.information import faded_parameters, whitening
 from jaxgac.tabular.likelihood import Likelihood, Point
+from jaxgac.types import Array
 
 _TOLERANCE = 1e-10  # On the squared distance to the maximum, in standard errors.
 _SCORING_STEPS = 40  # Fisher scoring is quick where the model fits. Elsewhere BFGS takes over.
+_JOINT_STEPS = 15
 _BFGS_STEPS = 300  # Between two renewals of its coordinates.
 _HALVINGS = 40
 
@@ -28,6 +33,19 @@ def maximize(
     point, value, iterations, stalled = start, likelihood.value(start), 0, False
     # With hidden types, the information about known ones is a poor guide, and scoring is slow.
     scoring_steps = _SCORING_STEPS // 4 if likelihood.mixed else _SCORING_STEPS
+    if not (likelihood.mixed or likelihood.engine.mdp.horizon):
+        limit = min(max_iterations, _JOINT_STEPS)
+        theta, guess, steps, settled = _joint_search(
+            likelihood.engine,
+            start.theta,
+            start.values,
+            likelihood.cells.state,
+            likelihood.counts(start),
+            free,
+            limit,
+        )
+        if settled and likelihood.value(found := likelihood.at(np.asarray(theta), guess)) > value:
+            point, value, iterations = found, likelihood.value(found), int(steps)
     while True:
         moving = free & ~faded_parameters(start.scores, point.scores)
         basis = _basis(likelihood.expected_information(point), moving)
@@ -44,6 +62,33 @@ def maximize(
         stalled = iterations >= scoring_steps and value - before < 1e-13 * abs(value)
         iterations += steps
     return Optimum(point, bool(converged), iterations, *_covariance(likelihood, point, moving, cluster))
+
+
+@jax.jit
+def _joint_search(
+    engine: Engine, theta: Array, values: Array, states: Array, counts: Array, free: Array, limit: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Moves the values and the parameters together, with one linear solve for each scoring step.
+
+    Where it settles, that is at the maximum, for a third of the solves. It has no safeguards, so the careful
+    search takes over from its start where it does not.
+    """
+
+    def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        theta, values, steps, _ = carry
+        values, value_gradient, found = engine.newton_step(theta, values)
+        policy, scores = found.solution.policy[states], found.score[states] * free
+        expected = counts.sum(1, keepdims=True) * policy
+        gradient = ((counts - expected)[..., None] * scores).sum((0, 1))
+        information = jnp.einsum("ca,cap,caq->pq", expected, scores, scores) + jnp.diag(~free)
+        change = jax.scipy.linalg.solve(information, gradient, assume_a="pos")
+        return theta + change, values + value_gradient @ change, steps + 1, gradient @ change
+
+    first = theta, values, jnp.zeros((), int), jnp.array(jnp.inf, float)
+    theta, values, steps, left = jax.lax.while_loop(
+        lambda c: (c[3] > _TOLERANCE) & (c[2] < limit), step, first
+    )
+    return theta, values, steps, left <= _TOLERANCE
 
 
 def _basis(information: np.ndarray, free: np.ndarray) -> np.ndarray:

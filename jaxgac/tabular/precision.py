@@ -4,6 +4,8 @@
 context has ended, and narrow it. So the function goes inside one primitive, whose every rule enters it.
 """
 
+import contextlib
+import gc
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -43,12 +45,13 @@ def in_float64(function: Callable[[], PyTree]) -> PyTree:
     if jax.config.jax_enable_x64:
         return function()
     with jax.enable_x64():
-        closed, shapes = jax.make_jaxpr(function, return_shape=True)()
-        structure, inputs = jax.tree.structure(shapes), list(closed.consts)
-        # The constants become arguments, so that nothing keeps the caller's own arrays (see `unshared`).
-        jaxpr = jax.make_jaxpr(lambda *inputs: jax.core.eval_jaxpr(closed.jaxpr, inputs))(
-            *(variable.aval for variable in closed.jaxpr.constvars)
-        )
+        found = None
+        with contextlib.suppress(TypeError):
+            found = _trace(function)
+        if found is None:  # A compiled function of the caller's may hold a float32 form of a shared array.
+            jax.clear_caches()
+            gc.collect()
+        jaxpr, inputs, structure = found or _trace(function)
         traced = [index for index, value in enumerate(inputs) if isinstance(value, jax.core.Tracer)]
         with jax.core.eval_context():
             constants = [
@@ -63,6 +66,17 @@ def in_float64(function: Callable[[], PyTree]) -> PyTree:
         return [jnp.asarray(result, jnp.float32) for result in results]
 
     return jax.tree.unflatten(structure, _call.bind(*(inputs[index] for index in traced), flat=flat))
+
+
+def _trace(function: Callable[[], PyTree]) -> tuple[Any, list, Any]:
+    """Makes arguments of all that `function` closes over, so that nothing keeps the caller's own arrays."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
+    opened = jax.make_jaxpr(lambda *inputs: jax.core.eval_jaxpr(closed.jaxpr, inputs))
+    return (
+        opened(*(variable.aval for variable in closed.jaxpr.constvars)),
+        closed.consts,
+        jax.tree.structure(shapes),
+    )
 
 
 def _replaced(values: Sequence, places: Sequence[int], replacements: Sequence) -> list:

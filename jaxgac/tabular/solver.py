@@ -53,7 +53,9 @@ def solve(mdp: MDP, reward: Any, temperature: Any = 1.0) -> Solution:
         temperature: the scale of the logit shocks.
     """
     _check(mdp, reward, temperature, parameters=0)
-    return in_float64(lambda: _solve(unshared(mdp), jnp.asarray(unshared(reward), jnp.float64), widen(temperature)))
+    return in_float64(
+        lambda: _solve(unshared(mdp), jnp.asarray(unshared(reward), jnp.float64), widen(temperature))
+    )
 
 
 def score_iteration(

@@ -47,8 +47,8 @@ class Checkpoints:
             raise TrainingError(f"Could not save a checkpoint in {self._folder}: {error}") from error
 
     def restore(self, env_steps: int, part: str, like: PyTree) -> PyTree:
-        """Reads one part, onto this process's first device. `like` gives its structure and shapes."""
-        sharding = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
+        """Reads one part, onto the default device. `like` gives its structure and shapes."""
+        sharding = jnp.zeros(()).sharding
         target = {
             name: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
             for name, leaf in _flatten(like).items()

@@ -42,7 +42,7 @@ def test_layer_norm_and_its_gradient():
 
 @pytest.mark.parametrize("preset", ["fast", "paper"])
 def test_it_solves_a_two_step_problem(preset):
-    """At x = 0 any action pays 1 and leads to x = 1, where the episode ends and the best action, 0.5, pays 0."""
+    """At x = 0 any action pays 1. At x = 1, which follows and is the end, the best action, 0.5, pays 0."""
     settings = load_settings(preset, SMALL | {"agent.target_rate": 0.05, "agent.entropy_per_action": -1})
     agent = make_sac(settings.agent, SPEC)
 

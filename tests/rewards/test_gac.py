@@ -41,9 +41,14 @@ def test_the_reward_comes_to_favour_the_expert(estimator, inputs):
 
     state, _ = jax.lax.scan(step, gac.init(jax.random.key(0)), jax.random.split(jax.random.key(1), 600))
     low, high = jnp.array([-0.5]), jnp.array([0.5])
-    assert gac.reward(state, high, high, high) > gac.reward(state, low, low, low) + 0.2
+    assert (
+        gac.reward(gac.parameters(state), high, high, high)
+        > gac.reward(gac.parameters(state), low, low, low) + 0.2
+    )
 
-    slopes = jax.grad(lambda *inputs: gac.reward(state, *inputs), (0, 1, 2))(*jnp.full((3, 1), 0.1))
+    slopes = jax.grad(lambda *inputs: gac.reward(gac.parameters(state), *inputs), (0, 1, 2))(
+        *jnp.full((3, 1), 0.1)
+    )
     reads = {
         "state_action": [True, True, False],
         "state": [False, False, True],

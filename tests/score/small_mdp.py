@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from jaxgac.data.replay import Replay
 from jaxgac.score.estimators import Problem
@@ -14,24 +15,32 @@ _rng = np.random.default_rng(0)
 COUNTS = _rng.multinomial(20, _rng.dirichlet(np.full(X, 0.4), (X, A)))  # So a sample can match P exactly.
 P = jnp.asarray(COUNTS / 20)
 START = np.array([0.7, 0.3, 0, 0, 0])
+UNIFORM = np.full((X, A), 1 / A)
 EXPERT = _rng.dirichlet(np.full(A, 0.7), X)
 THETA = {"hidden": jnp.asarray(_rng.normal(size=(X + A, 2))), "output": jnp.asarray(_rng.normal(size=2))}
 PAIRS = np.repeat(np.eye(X), A, 0), np.tile(np.eye(A), (X, 1))  # Every state and action, in row order.
 
 
+def reward(theta, observation, action):
+    return jnp.tanh(jnp.concatenate([observation, action], -1) @ theta["hidden"]) @ theta["output"]
+
+
 def reward_fn(theta, steps):
-    return (
-        jnp.tanh(jnp.concatenate([steps.observation, steps.action], -1) @ theta["hidden"]) @ theta["output"]
-    )
+    return reward(theta, steps.observation, steps.action)
+
+
+def exact_jacobian(function):
+    flat, unravel = ravel_pytree(THETA)
+    return jax.jacobian(lambda flat: function(unravel(flat)))(flat).reshape(X * A, -1)
 
 
 def soft_q(theta):
-    reward = reward_fn(theta, transitions(PAIRS[0], PAIRS[0], PAIRS[1])).reshape(X, A)
+    rewards = reward(theta, *PAIRS).reshape(X, A)
 
     def sweep(q, _):
-        return reward + DISCOUNT * P @ (TEMPERATURE * jax.nn.logsumexp(q / TEMPERATURE, 1)), None
+        return rewards + DISCOUNT * P @ (TEMPERATURE * jax.nn.logsumexp(q / TEMPERATURE, 1)), None
 
-    return jax.lax.scan(sweep, reward, length=100)[0]
+    return jax.lax.scan(sweep, rewards, length=100)[0]
 
 
 def log_policy(theta):

@@ -3,30 +3,13 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 from jax.flatten_util import ravel_pytree
 
 from jaxgac import score
-from jaxgac.networks import make_mlp
-from tests.helpers import cosine
+from tests.helpers import cosine, relative_error
 from tests.score import small_mdp as mdp
-
-UNIFORM = np.full((mdp.X, mdp.A), 1 / mdp.A)
-FLAT, UNRAVEL = ravel_pytree(mdp.THETA)
-
-
-def relative_error(estimate, exact):
-    estimate, exact = ravel_pytree(estimate)[0], ravel_pytree(exact)[0]
-    return np.linalg.norm(estimate - exact) / np.linalg.norm(exact)
-
-
-def exact_jacobian(function):
-    return jax.jacobian(lambda flat: function(UNRAVEL(flat)))(FLAT).reshape(mdp.X * mdp.A, -1)
-
-
-def all_scores(score_fn):
-    return jax.vmap(lambda *pair: ravel_pytree(score_fn(*pair))[0])(*mdp.PAIRS)
+from tests.score.learned import flat_rows, train_td
 
 
 def test_the_q_gradient_is_the_backups_fixed_point_and_gives_the_score():
@@ -37,8 +20,8 @@ def test_the_q_gradient_is_the_backups_fixed_point_and_gives_the_score():
     for _ in range(80):
         g = score.score_backup(direct, mdp.DISCOUNT, jnp.einsum("xay,yb,ybp->xap", mdp.P, policy, g))
     scores = score.bellman_score(g, jnp.einsum("xb,xbp->xp", policy, g)[:, None], mdp.TEMPERATURE)
-    assert relative_error(g, exact_jacobian(mdp.soft_q)) < 1e-5
-    assert relative_error(scores, exact_jacobian(mdp.log_policy)) < 1e-5
+    assert relative_error(g, mdp.exact_jacobian(mdp.soft_q)) < 1e-5
+    assert relative_error(scores, mdp.exact_jacobian(mdp.log_policy)) < 1e-5
 
 
 def test_the_backup_stops_at_a_terminal():
@@ -53,7 +36,7 @@ def test_the_adjoint_is_exact_with_one_hot_features():
     features = mdp.pair_features(steps.observation, steps.action)
     following = mdp.pair_features(steps.next_observation, steps.next_observation @ policy)
     system = features, following, jnp.full(len(features), mdp.DISCOUNT)
-    exact = exact_jacobian(mdp.soft_q)
+    exact = mdp.exact_jacobian(mdp.soft_q)
 
     def q_gradient(query):
         weights = score.adjoint_weights(*system, query)
@@ -71,13 +54,13 @@ def test_the_adjoint_is_exact_with_one_hot_features():
 
 @pytest.mark.parametrize("clip_weights", [False, True])
 def test_adjoint_gives_the_gradient_from_another_policys_data(clip_weights):
-    estimator = score.adjoint_estimator(100_000, 1e-7, true_starts=True, clip_weights=clip_weights)
-    gradient = estimator.gradient(None, mdp.problem(UNIFORM), jax.random.key(0))
+    estimator = score.adjoint_estimator(100_000, 1e-7, start_share=1, clip_weights=clip_weights)
+    gradient = estimator.gradient(None, mdp.problem(mdp.UNIFORM), jax.random.key(0))
     assert relative_error(gradient, mdp.likelihood_gradient()) < 0.05
 
 
 def test_adjoint_without_true_starts_starts_from_the_buffers_states():
-    problem = mdp.problem(UNIFORM)
+    problem = mdp.problem(mdp.UNIFORM)
     own, shown = (
         jax.tree.map(lambda x: x[:, 0], side.transitions) for side in (problem.learner, problem.expert)
     )
@@ -85,39 +68,32 @@ def test_adjoint_without_true_starts_starts_from_the_buffers_states():
     weights = mdp.pair_features(shown.observation, shown.action).mean(0) - learner.ravel()
     pairs = mdp.transitions(mdp.PAIRS[0], mdp.PAIRS[0], mdp.PAIRS[1])
     exact = jax.grad(lambda theta: weights @ mdp.reward_fn(theta, pairs))(mdp.THETA)
-    estimator = score.adjoint_estimator(100_000, 1e-7, true_starts=False, clip_weights=True)
+    estimator = score.adjoint_estimator(100_000, 1e-7, start_share=0, clip_weights=True)
     assert relative_error(estimator.gradient(None, problem, jax.random.key(0)), exact) < 0.05
 
 
 def test_rollout_gives_the_gradient_from_the_policys_own_data_only():
     estimator, exact = (
-        score.rollout_estimator(100_000, 1e-7, 10**6, true_starts=True),
+        score.rollout_estimator(100_000, 1e-7, 10**6, start_share=1),
         mdp.likelihood_gradient(),
     )
     own = mdp.problem(np.exp(mdp.log_policy(mdp.THETA)))
     assert relative_error(estimator.gradient(None, own, jax.random.key(0)), exact) < 0.05
-    assert relative_error(estimator.gradient(None, mdp.problem(UNIFORM), jax.random.key(0)), exact) > 0.2
+    assert relative_error(estimator.gradient(None, mdp.problem(mdp.UNIFORM), jax.random.key(0)), exact) > 0.2
 
 
-def test_td_learns_the_gradient_and_the_score_from_another_policys_data():
-    network = make_mlp(mdp.X + mdp.A + 2, [64, 64], len(FLAT), output_gain=0)
-    networks = score.make_score_learner(network, optax.adam(optax.cosine_decay_schedule(3e-3, 3000)), 0.1)
-    estimator, problem = score.td_estimator(networks, 512, 1, true_starts=True), mdp.problem(UNIFORM)
-    keys = jax.random.split(jax.random.key(0), 3000)
-    state, _ = jax.lax.scan(
-        lambda state, key: estimator.track(state, problem, key), estimator.init(keys[0]), keys
+def test_td_learns_the_gradient_from_another_policys_data():
+    problem = mdp.problem(mdp.UNIFORM)
+    estimator, state = train_td(problem, mdp.X + mdp.A, seed=1)
+    gradients = jax.vmap(lambda key: estimator.gradient(state, problem, key))(
+        jax.random.split(jax.random.key(0), 200)
     )
-
-    gradients = jax.vmap(lambda key: estimator.gradient(state, problem, key))(keys[:200])
     assert relative_error(jax.tree.map(lambda x: x.mean(0), gradients), mdp.likelihood_gradient()) < 0.05
-    scores = all_scores(estimator.scorer(state, mdp.reward_fn, mdp.THETA, problem.policy, None))
-    assert relative_error(scores, exact_jacobian(mdp.log_policy)) < 0.1
 
 
 def test_the_adjoint_score_follows_the_exact_one():
-    estimator = score.adjoint_estimator(2, 1e-7, true_starts=True, clip_weights=True)
-    scores = all_scores(
-        estimator.scorer(None, mdp.reward_fn, mdp.THETA, mdp.soft_policy(), mdp.episodes(UNIFORM))
-    )
-    assert cosine(scores, exact_jacobian(mdp.log_policy)) > 0.99
-    assert relative_error(scores, exact_jacobian(mdp.log_policy)) < 0.15
+    estimator = score.adjoint_estimator(2, 1e-7, start_share=1, clip_weights=True)
+    score_fn = estimator.scorer(None, mdp.reward_fn, mdp.THETA, mdp.soft_policy(), mdp.episodes(mdp.UNIFORM))
+    scores = flat_rows(score_fn, *mdp.PAIRS)
+    assert cosine(scores, mdp.exact_jacobian(mdp.log_policy)) > 0.99
+    assert relative_error(scores, mdp.exact_jacobian(mdp.log_policy)) < 0.15

@@ -1,0 +1,77 @@
+"""How far estimates and first-order predictions are from the truth: python -m benchmarks.accuracy"""
+
+import jax
+import numpy as np
+
+import jaxgac
+from jaxgac.tabular.engine import Cells, Engine
+from jaxgac.tabular.models import keane_wolpin
+from jaxgac.tabular.simulation import continue_histories
+
+TUITION = "nonpec_school.hs_graduate"
+CHANGES = [
+    ("keane_wolpin", TUITION, "college_share", (2000, 4000, 8000, 16_000, 32_000)),
+    ("keane_wolpin", "wage_white_collar.exp_school", "white_collar_share", (0.002, 0.01, 0.03)),
+    ("rust_bus", "RC", "replace_share", (-0.5, -2, -5, 5)),
+    ("rust_bus", "theta11", "replace_share", (0.2, 1, 4)),
+]
+
+
+def trust() -> None:
+    print(
+        "| Model | Change | Shift | Verdict | Error, as a share of the true change |\n|---|---|---|---|---|"
+    )
+    for model, parameter, statistic, deltas in CHANGES:
+        for delta in deltas:
+            result = jaxgac.counterfactual(model=model, change={parameter: delta}, exact=True)
+            before, predicted, exact = (
+                x[statistic] for x in (result.baseline, result.predicted, result.exact)
+            )
+            error, signs = abs(predicted - exact) / abs(exact - before), result.trust
+            print(f"| {model} | {parameter} {delta:+g} | {signs.shift:.2f} | {signs.verdict} | {error:.0%} |")
+
+
+def recovery(people: int = 5000) -> None:
+    """Fits simulated lifetimes with hidden types, from values that are each up to 5% off."""
+    model = keane_wolpin.build(keane_wolpin.FAMILY.dynamics)
+    with jax.enable_x64():
+        engine, rng = Engine.of(model), np.random.default_rng(0)
+    first = Cells(np.zeros(20_000, int), rng.choice(len(model.mdp.initial), 20_000, p=model.mdp.initial))
+    with jax.enable_x64():
+        lives = continue_histories(engine, model.theta, first, np.full(20_000, 10), rng)
+    cells = Cells(lives.period, lives.states[:, 0])
+
+    def errors(theta: np.ndarray) -> str:
+        """Over the states that true lifetimes visit. Choices reveal only differences between rewards."""
+        with jax.enable_x64():
+            true, fitted = (
+                jax.device_get(engine.decide(x, engine.solve(x), cells)) for x in (model.theta, theta)
+            )
+            gap = np.asarray(engine.reward(theta, cells) - engine.reward(model.theta, cells))
+        kl = (true.policy * np.nan_to_num(true.log_policy - fitted.log_policy)).sum(1).mean()
+        gap = gap - (true.policy * gap).sum(1, keepdims=True)
+        return f"{kl:.4f} | {np.sqrt((true.policy * gap**2).sum(1).mean()):,.0f}"
+
+    print("| Fit | Converged | KL | Reward error | Within 2 s.e. | College share at +2,000 | At +8,000 |")
+    for seed in (100, 101):
+        start = model.theta * np.random.default_rng(seed).uniform(0.95, 1.05, 63)
+        print(f"| start {seed} | | {errors(start)} | | | |", flush=True)
+        for method in ("mle", "msm"):
+            named = dict(zip(model.parameters, start, strict=True))
+            fit = jaxgac.estimate("keane_wolpin", method=method, start=named, people=people, seed=seed)
+            theta = np.array(list(fit.parameters.values()))
+            covered = np.abs(theta - model.theta) < 2 * np.array(list(fit.standard_errors.values()), float)
+            shares = []
+            for subsidy in (2000, 8000):
+                result = jaxgac.counterfactual(fit, {TUITION: subsidy})
+                limits = (
+                    " ({:.2%} to {:.2%})".format(*result.interval["college_share"]) if result.interval else ""
+                )
+                shares.append(f"{result.predicted['college_share']:.2%}{limits}")
+            row = [f"{method} {seed}", fit.converged, errors(theta), covered.sum(), *shares]
+            print(f"| {' | '.join(map(str, row))} |", list(fit.unidentified), flush=True)
+
+
+if __name__ == "__main__":
+    trust()
+    recovery()

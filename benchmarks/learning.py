@@ -1,0 +1,135 @@
+"""How well GAC imitates from one demonstration, on seeds that no setting was tuned on.
+
+    python benchmarks/learning.py [PATTERN...]
+
+Trains each experiment whose name matches, one run on each core (Linux only), through `jaxgac train`. Runs
+resume where they stopped. Each finished run's curve goes to results/learning.json, which the table is from.
+"""
+
+import concurrent.futures
+import fnmatch
+import json
+import os
+import queue
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+import jaxgac
+from jaxgac.training.metrics import read_metrics
+
+RUNS, RESULTS = Path("runs/learning"), Path(__file__).parent / "results" / "learning.json"
+ZERO_ACTIONS = RUNS / "zero_actions.npz"
+SEEDS = (100, 101, 102, 103, 104)  # Settings were tuned on seeds below 10.
+
+
+class Experiment(NamedTuple):
+    task: str
+    steps: int
+    seeds: tuple[int, ...]
+    flags: tuple[str, ...] = ()
+    folder: str | None = None  # Another experiment's, to continue its runs.
+
+
+EXPERIMENTS = {
+    "cheetah_run": Experiment("cheetah_run", 400_000, SEEDS[:3]),
+    "walker_walk": Experiment("walker_walk", 64_000, SEEDS),
+    "cartpole_swingup": Experiment("cartpole_swingup", 64_000, SEEDS),
+    "walker_walk_continued": Experiment("walker_walk", 200_000, SEEDS[:2], folder="walker_walk"),
+    "walker_walk_zero_actions": Experiment("walker_walk", 64_000, SEEDS[:1], (f"--demos={ZERO_ACTIONS}",)),
+    "walker_walk_td": Experiment("walker_walk", 64_000, SEEDS[:2], ("--set=reward.estimator=td",)),
+    "walker_walk_rollout": Experiment("walker_walk", 64_000, SEEDS[:2], ("--set=reward.estimator=rollout",)),
+}
+
+
+def save_zero_action_walker() -> None:
+    """The control: a demonstration in which the walker does nothing."""
+    env, action = jaxgac.make_env("walker_walk"), np.zeros((1, 6), np.float32)
+    _, steps = jax.lax.scan(
+        lambda state, _: env.step(state, action), env.reset(jax.random.key(0)), length=1000
+    )
+    steps = jax.tree.map(lambda x: x[:, 0], steps)
+    np.savez(
+        ZERO_ACTIONS,
+        observations=steps.observation,
+        actions=steps.action,
+        rewards=steps.reward,
+        next_observations=steps.next_observation,
+        terminals=steps.terminated,
+        timeouts=steps.truncated,
+    )
+
+
+def train(name: str, seed: int, cores: queue.Queue) -> dict:
+    task, steps, _, flags, folder = EXPERIMENTS[name]
+    out, core = RUNS / f"{folder or name}-{seed}", cores.get()
+    try:
+        command = [
+            "train",
+            f"--task={task}",
+            f"--steps={steps}",
+            f"--seed={seed}",
+            f"--out={out}",
+            "--json",
+            *flags,
+        ]
+        pinned = ["taskset", "--cpu-list", str(core), sys.executable, "-m", "jaxgac"]
+        result = json.loads(subprocess.run([*pinned, *command], stdout=subprocess.PIPE, check=True).stdout)
+    finally:
+        cores.put(core)
+    rows = [row for row in read_metrics(out) if "eval/return_mean" in row]
+    return {
+        "experiment": name,
+        "seed": seed,
+        "demo_return": result["demo_return"] and round(result["demo_return"], 1),
+        "return_mean": round(result["return_mean"], 1),
+        "curve": {row["env_steps"]: round(row["eval/return_mean"]) for row in rows},
+    }
+
+
+def table(results: list[dict]) -> str:
+    lines = ["| Experiment | Steps | Demonstration | Each seed | Median |", "|---|---|---|---|---|"]
+    for name, experiment in EXPERIMENTS.items():
+        if own := [result for result in results if result["experiment"] == name]:
+            returns, level = [result["return_mean"] for result in own], own[0]["demo_return"]
+            each, median = ", ".join(f"{x:.0f}" for x in returns), statistics.median(returns)
+            cells = name, f"{experiment.steps:,}", f"{level:.0f}", each, f"{median:.0f}"
+            lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def main(patterns: list[str]) -> None:
+    RUNS.mkdir(parents=True, exist_ok=True)
+    save_zero_action_walker()
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else []
+    jobs = [
+        (name, seed)
+        for name, experiment in EXPERIMENTS.items()
+        if any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+        for seed in experiment.seeds
+        # A run that was continued has gone past this experiment's last step, whose result is already kept.
+        if max((row["env_steps"] for row in read_metrics(RUNS / f"{name}-{seed}")), default=0)
+        <= experiment.steps
+    ]
+    cores: queue.Queue = queue.Queue()
+    for core in os.sched_getaffinity(0):
+        cores.put(core)
+    with concurrent.futures.ThreadPoolExecutor(cores.qsize()) as pool:
+        for continued in (False, True):
+            stage = [job for job in jobs if bool(EXPERIMENTS[job[0]].folder) == continued]
+            for done in concurrent.futures.as_completed(pool.submit(train, *job, cores) for job in stage):
+                by_run = {
+                    (result["experiment"], result["seed"]): result for result in (*results, done.result())
+                }
+                results = [by_run[key] for key in sorted(by_run)]
+                RESULTS.write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
+    print(table(results))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["*"])
