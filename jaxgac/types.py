@@ -120,6 +120,8 @@ class Policy(NamedTuple):
     features: Callable[[Array, Array], Array]  # (observation, action) -> a basis for Q-gradients
     discount: float
     temperature: Array | float
+    # One observation -> a few equally weighted actions that stand for the policy better than draws do.
+    representatives: Callable[[Array], Array] | None = None
 
 
 class Network(NamedTuple):

@@ -171,6 +171,7 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
             features=features,
             discount=settings.discount,
             temperature=jnp.exp(state.log_temperature),
+            representatives=lambda x: tanh_gaussian.representatives(actor.apply(state.actor, x)),
         )
 
     return Agent(init, act, update, policy)

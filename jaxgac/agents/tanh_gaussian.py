@@ -4,10 +4,29 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxgac.types import Array, Key
 
 LOG_STD_MIN, LOG_STD_MAX = -5.0, 2.0
+
+
+def _parameters(output: Array) -> tuple[Array, Array]:
+    mean, raw = jnp.split(output, 2, axis=-1)
+    return mean, LOG_STD_MIN + (LOG_STD_MAX - LOG_STD_MIN) * (jnp.tanh(raw) + 1) / 2
+
+
+def balanced_noise(size: int) -> np.ndarray:
+    """A few dozen fixed points with exactly the first three moments of a standard normal in `size` axes."""
+    pairs = max(16, 2 * size)
+    half = np.linalg.qr(np.random.RandomState(0).normal(size=(pairs, size)))[0] * math.sqrt(pairs)
+    return np.concatenate([half, -half], dtype=np.float32)
+
+
+def representatives(output: Array) -> Array:
+    """Equally weighted actions, [K, A], for averaging over the policy at one observation."""
+    mean, log_std = _parameters(output)
+    return jnp.tanh(mean + jnp.exp(log_std) * balanced_noise(len(mean)))
 
 
 def mode(output: Array) -> Array:
@@ -16,8 +35,7 @@ def mode(output: Array) -> Array:
 
 def sample(output: Array, key: Key) -> tuple[Array, Array]:
     """Returns a reparameterised action and its log density."""
-    mean, raw = jnp.split(output, 2, axis=-1)
-    log_std = LOG_STD_MIN + (LOG_STD_MAX - LOG_STD_MIN) * (jnp.tanh(raw) + 1) / 2
+    mean, log_std = _parameters(output)
     noise = jax.random.normal(key, mean.shape, mean.dtype)
     u = mean + jnp.exp(log_std) * noise
     gaussian = -0.5 * (jnp.square(noise) + math.log(2 * math.pi)) - log_std

@@ -20,7 +20,7 @@ from jaxgac.score.learning import ScoreLearner, ScoreState
 from jaxgac.types import Array, Key, Metrics, Policy, PyTree, Source, Transition, device_mean, select
 
 ScoreFn = Callable[[Array, Array], PyTree]
-_SCORE_ACTIONS = 32  # Actions that stand in for the expectation over the policy in a score.
+_SCORE_DRAWS = 512  # For a score's average over a policy that has no representatives.
 
 
 class Problem(NamedTuple):
@@ -157,8 +157,11 @@ def closed_form_score(
     coefficients = q_gradient_coefficients(*_features(policy, steps, next_key), jacobian, ridge)
 
     def score(observation: Array, action: Array) -> PyTree:
-        copies = jnp.broadcast_to(observation, (_SCORE_ACTIONS, *observation.shape))
-        typical = policy.features(copies, policy.sample(copies, action_key)).mean(0)
+        if policy.representatives:
+            others = policy.representatives(observation)
+        else:
+            others = policy.sample(jnp.tile(observation, (_SCORE_DRAWS, 1)), action_key)
+        typical = policy.features(jnp.tile(observation, (len(others), 1)), others).mean(0)
         query = bellman_score(policy.features(observation, action), typical, policy.temperature)
         return unravel(query @ coefficients)
 

@@ -117,7 +117,7 @@ class Engine:
         return jnp.concatenate(list(jax.lax.map(along, directions)), -1)[..., :count]
 
     def newton_step(self, theta: Array, values: Array) -> tuple[Array, Array, Scores]:
-        """Without a horizon: improved values, their gradient and every state's scores, from one factorisation.
+        """Without a horizon: better values, their gradient and all scores, from one factorisation.
 
         All three are exact only where `values` already solve the model.
         """

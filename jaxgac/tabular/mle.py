@@ -74,7 +74,7 @@ def _joint_search(
     search takes over from its start where it does not.
     """
 
-    def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def step(carry: tuple) -> tuple:
         theta, values, steps, _ = carry
         values, value_gradient, found = engine.newton_step(theta, values)
         policy, scores = found.solution.policy[states], found.score[states] * free
@@ -84,7 +84,7 @@ def _joint_search(
         change = jax.scipy.linalg.solve(information, gradient, assume_a="pos")
         return theta + change, values + value_gradient @ change, steps + 1, gradient @ change
 
-    first = theta, values, jnp.zeros((), int), jnp.array(jnp.inf, float)
+    first: tuple = theta, values, jnp.zeros((), int), jnp.array(jnp.inf, float)
     theta, values, steps, left = jax.lax.while_loop(
         lambda c: (c[3] > _TOLERANCE) & (c[2] < limit), step, first
     )

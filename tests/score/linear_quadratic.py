@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgac.agents.tanh_gaussian import balanced_noise
 from jaxgac.types import Policy
 from tests.helpers import transitions
 
@@ -60,7 +61,10 @@ def soft_policy(features=quadratic_features):
         mean = observation @ gain[:2, None] + gain[2]
         return mean + jnp.sqrt(variance) * jax.random.normal(key, mean.shape)
 
-    return Policy(sample, features, DISCOUNT, TEMPERATURE)
+    def representatives(observation):
+        return observation @ gain[:2] + gain[2] + jnp.sqrt(variance) * balanced_noise(1)
+
+    return Policy(sample, features, DISCOUNT, TEMPERATURE, representatives)
 
 
 def episodes(seed, count=1000, length=20):
