@@ -130,7 +130,7 @@ def _covariance(
     basis = _basis(information := likelihood.expected_information(point), free)
     steps = 1e-4 * basis / np.maximum(np.abs(point.scores @ basis).max((0, 1)), 1)
     ends = [[likelihood.value_and_gradient(point.theta + h * step)[1] for step in steps.T] for h in (1, -1)]
-    hessian = np.reshape(np.subtract(*ends), steps.T.shape) @ steps / 2
+    hessian = np.reshape(np.array(ends[0]) - np.array(ends[1]), steps.T.shape) @ steps / 2
     bread = steps @ np.linalg.pinv(hessian, hermitian=True) @ steps.T
     influence = likelihood.person_scores(point) @ bread
     return influence.T @ influence * len(influence) / (len(influence) - 1), information

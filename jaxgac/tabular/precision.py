@@ -42,7 +42,7 @@ def in_float64(function: Callable[[], PyTree]) -> PyTree:
     For a float32 caller the results are float64 NumPy arrays or, if they depend on traced values, are rounded
     to float32 at the very end.
     """
-    if jax.config.jax_enable_x64:
+    if jax.enable_x64.value:
         return function()
     with jax.enable_x64():
         found = None
