@@ -18,7 +18,7 @@ from jaxgac.errors import InputError
 
 TableSource: TypeAlias = str | os.PathLike | pd.DataFrame
 _HEADER_LINES = 50  # How far down a title can push the header.
-_GROUPED = r"[+-]?[1-9]\d{0,2},\d{3}"  # 1,234 is a thousand to some and a fraction to others.
+_GROUPED = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 is a thousand to some and a fraction to others.
 
 
 @functools.lru_cache(typed=True)
@@ -35,14 +35,18 @@ class Table:
     columns: Mapping[str, np.ndarray]
     rows: np.ndarray  # How the user knows each row: a line number, or a DataFrame's index.
     source: str
-    unit: str
+    separator: str | None  # Of a text file.
+
+    @property
+    def unit(self) -> str:
+        return "line" if self.separator else "row"
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, rows: np.ndarray) -> "Table":
         columns = {name: values[rows] for name, values in self.columns.items()}
-        return Table(columns, self.rows[rows], self.source, self.unit)
+        return dataclasses.replace(self, columns=columns, rows=self.rows[rows])
 
     def refuse(self, row: Any, cause: str) -> NoReturn:
         raise InputError(f"{self.source}, {self.unit} {self.rows[row]}: {cause}")
@@ -53,9 +57,7 @@ class Table:
             numbers = values.astype(float)
         else:
             text = pd.Series(values).astype(str).str.strip()
-            if (unclear := text.str.fullmatch(_GROUPED)).any():
-                row = unclear.argmax()
-                self.refuse(row, f"{name} is {text[row]!r}, which can be read two ways. Use a decimal point.")
+            self._check_marks(name, text)
             numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(float)
         if not (finite := np.isfinite(numbers)).all():
             self.refuse(
@@ -90,6 +92,17 @@ class Table:
             self.refuse(found.argmin(), f"{name} is {value!r}, which is not one of: {', '.join(known)}.")
         return found
 
+    def _check_marks(self, name: str, text: pd.Series) -> None:
+        """Refuses a column in which a comma or a point may be grouping thousands."""
+        commas, points = (text.str.contains(mark, regex=False) for mark in ",.")
+        # Semicolons come from spreadsheets that write a decimal comma, and so group with a point.
+        marked = commas | (points & (self.separator == ";" or commas.any()))
+        grouped = text.str.fullmatch(_GROUPED)
+        if marked.any() and (grouped[marked].all() or (commas.any() and points.any())):
+            row = (grouped if grouped.any() else marked).argmax()
+            advice = "Save the file with decimal points, no grouping of thousands, and commas between cells."
+            self.refuse(row, f"{name} is {text[row]!r}, which can be read two ways. {advice}")
+
     def _present(self, name: str) -> np.ndarray:
         values = self.columns[canonical(name)]
         if (empty := pd.isna(values)).any():
@@ -100,13 +113,12 @@ class Table:
 def read_table(source: TableSource, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """Reads a DataFrame, or a CSV, Parquet or Stata file. Other columns than those named are ignored."""
     if isinstance(source, pd.DataFrame):
-        frame, name, unit = source, "The data", "row"
+        frame, separator, name = source, None, "The data"
     else:
-        frame, unit = _read_file(Path(source).expanduser(), required)
+        frame, separator = _read_file(Path(source).expanduser(), required)
         name = str(source)
     rows = frame.index.to_numpy()
-    if any(frame.index.names):  # Panels are often indexed by person and period.
-        frame = frame.reset_index([level for level in frame.index.names if level and level not in frame])
+    frame = _index_as_columns(frame)
     have = [canonical(column) for column in frame.columns]
     if missing := [column for column in required if canonical(column) not in have]:
         raise InputError(f"{name} has no column {', '.join(missing)}. It has: {', '.join(have)[:300]}.")
@@ -115,14 +127,20 @@ def read_table(source: TableSource, required: Sequence[str], optional: Sequence[
         if have.count(column) > 1:
             raise InputError(f"{name} has {have.count(column)} columns named {column}.")
         columns[column] = frame[frame.columns[have.index(column)]].to_numpy()
-    table = Table(columns, rows, name, unit)
+    table = Table(columns, rows, name, separator)
     blank = np.logical_and.reduce([pd.isna(values) for values in columns.values()])
     if blank.all():
         raise InputError(f"{name} has no rows of data.")
     return table.take(~blank) if blank.any() else table
 
 
-def _read_file(path: Path, required: Sequence[str]) -> tuple[pd.DataFrame, str]:
+def _index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """Panels are often indexed by person and period."""
+    levels = [level for level in frame.index.names if level and level not in frame]
+    return frame.reset_index(levels) if levels else frame
+
+
+def _read_file(path: Path, required: Sequence[str]) -> tuple[pd.DataFrame, str | None]:
     if not path.is_file():
         raise InputError(f"The data file {path} does not exist.")
     reader = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".dta": pd.read_stata}.get(
@@ -130,16 +148,14 @@ def _read_file(path: Path, required: Sequence[str]) -> tuple[pd.DataFrame, str]:
     )
     try:
         if reader is None:
-            return _read_text(path.read_text("utf-8-sig", "backslashreplace"), required), "line"
+            return _read_text(path.read_text("utf-8-sig", "backslashreplace"), required)
         frame = reader(path)
     except Exception as error:  # Each reader has its own errors for a damaged file.
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from error
-    if any(frame.index.names):
-        frame = frame.reset_index([level for level in frame.index.names if level and level not in frame])
-    return frame.set_axis(range(1, len(frame) + 1)), "row"
+    return _index_as_columns(frame).set_axis(range(1, len(frame) + 1)), None
 
 
-def _read_text(text: str, required: Sequence[str]) -> pd.DataFrame:
+def _read_text(text: str, required: Sequence[str]) -> tuple[pd.DataFrame, str]:
     """The header is the first line, under any separator, that has the most of the required names."""
     if "\0" in text:
         raise ValueError("it is not UTF-8 text. Save it as CSV (UTF-8), Parquet or Stata.")
@@ -170,4 +186,4 @@ def _read_text(text: str, required: Sequence[str]) -> pd.DataFrame:
     frame.index += header + 1
     if (spare := frame.pop(len(names)).notna()).any():
         raise ValueError(f"line {spare.idxmax()} has more cells than the header.")
-    return frame.set_axis(names, axis=1)
+    return frame.set_axis(names, axis=1), separator
