@@ -31,7 +31,7 @@ def trust() -> None:
             print(f"| {model} | {parameter} {delta:+g} | {signs.shift:.2f} | {signs.verdict} | {error:.0%} |")
 
 
-def recovery(people: int = 5000) -> None:
+def recovery(people: int = 5000, seeds: tuple[int, ...] = (100,)) -> None:
     """Fits simulated lifetimes with hidden types, from values that are each up to 5% off."""
     model = keane_wolpin.build(keane_wolpin.FAMILY.dynamics)
     with jax.enable_x64():
@@ -52,10 +52,10 @@ def recovery(people: int = 5000) -> None:
         gap = gap - (true.policy * gap).sum(1, keepdims=True)
         return f"{kl:.4f} | {np.sqrt((true.policy * gap**2).sum(1).mean()):,.0f}"
 
-    print("| Fit | Converged | KL | Reward error | Within 2 s.e. | College share at +2,000 | At +8,000 |")
-    for seed in (100, 101):
+    print("| Fit | Converged | Unidentified | KL | Reward error | Within 2 s.e. | At +2,000 | At +8,000 |")
+    for seed in seeds:
         start = model.theta * np.random.default_rng(seed).uniform(0.95, 1.05, 63)
-        print(f"| start {seed} | | {errors(start)} | | | |", flush=True)
+        print(f"| start {seed} | | | {errors(start)} | | | |", flush=True)
         for method in ("mle", "msm"):
             named = dict(zip(model.parameters, start, strict=True))
             fit = jaxgac.estimate("keane_wolpin", method=method, start=named, people=people, seed=seed)
@@ -68,8 +68,15 @@ def recovery(people: int = 5000) -> None:
                     " ({:.2%} to {:.2%})".format(*result.interval["college_share"]) if result.interval else ""
                 )
                 shares.append(f"{result.predicted['college_share']:.2%}{limits}")
-            row = [f"{method} {seed}", fit.converged, errors(theta), covered.sum(), *shares]
-            print(f"| {' | '.join(map(str, row))} |", list(fit.unidentified), flush=True)
+            row = [
+                f"{method} {seed}",
+                fit.converged,
+                len(fit.unidentified),
+                errors(theta),
+                covered.sum(),
+                *shares,
+            ]
+            print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def test_the_log_density_is_that_of_a_squashed_gaussian():
     np.testing.assert_allclose(np.exp(log_prob), density(np.float64(action[:, 0])), rtol=2e-3)
     assert action.mean() == pytest.approx(integrate.quad(lambda a: a * density(a), -1, 1)[0], abs=0.01)
     nodes = tanh_gaussian.representatives(jnp.array([mean, 0.3]))
-    assert (nodes.mean(), nodes.std()) == pytest.approx((action.mean(), action.std()), abs=0.02)
+    np.testing.assert_allclose([nodes.mean(), nodes.std()], [action.mean(), action.std()], atol=0.02)
     assert np.isfinite(tanh_gaussian.sample(jnp.array([50.0, 0.0]), jax.random.key(0))[1])
 
 

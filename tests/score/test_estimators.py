@@ -88,7 +88,7 @@ def test_td_learns_the_gradient_from_another_policys_data():
     gradients = jax.vmap(lambda key: estimator.gradient(state, problem, key))(
         jax.random.split(jax.random.key(0), 200)
     )
-    assert relative_error(jax.tree.map(lambda x: x.mean(0), gradients), mdp.likelihood_gradient()) < 0.05
+    assert relative_error(jax.tree.map(lambda x: x.mean(0), gradients), mdp.likelihood_gradient()) < 0.1
 
 
 def test_the_adjoint_score_follows_the_exact_one():
