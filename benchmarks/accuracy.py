@@ -1,5 +1,7 @@
 """How far estimates and first-order predictions are from the truth: python -m benchmarks.accuracy"""
 
+import sys
+
 import jax
 import numpy as np
 
@@ -31,7 +33,7 @@ def trust() -> None:
             print(f"| {model} | {parameter} {delta:+g} | {signs.shift:.2f} | {signs.verdict} | {error:.0%} |")
 
 
-def recovery(people: int = 5000, seeds: tuple[int, ...] = (100,)) -> None:
+def recovery(methods: list[str], people: int = 5000, seeds: tuple[int, ...] = (100,)) -> None:
     """Fits simulated lifetimes with hidden types, from values that are each up to 5% off."""
     model = keane_wolpin.build(keane_wolpin.FAMILY.dynamics)
     with jax.enable_x64():
@@ -56,7 +58,7 @@ def recovery(people: int = 5000, seeds: tuple[int, ...] = (100,)) -> None:
     for seed in seeds:
         start = model.theta * np.random.default_rng(seed).uniform(0.95, 1.05, 63)
         print(f"| start {seed} | | | {errors(start)} | | | |", flush=True)
-        for method in ("mle", "msm"):
+        for method in methods:
             named = dict(zip(model.parameters, start, strict=True))
             fit = jaxgac.estimate("keane_wolpin", method=method, start=named, people=people, seed=seed)
             theta = np.array(list(fit.parameters.values()))
@@ -80,5 +82,7 @@ def recovery(people: int = 5000, seeds: tuple[int, ...] = (100,)) -> None:
 
 
 if __name__ == "__main__":
-    trust()
-    recovery()
+    parts = sys.argv[1:] or ["trust", "mle", "msm"]
+    if "trust" in parts:
+        trust()
+    recovery([part for part in parts if part != "trust"])

@@ -42,8 +42,8 @@ EXPERIMENTS = {
     "cartpole_swingup": Experiment("cartpole_swingup", 64_000, SEEDS),
     "walker_walk_continued": Experiment("walker_walk", 200_000, SEEDS[:2], folder="walker_walk"),
     "walker_walk_zero_actions": Experiment("walker_walk", 64_000, SEEDS[:1], (f"--demos={ZERO_ACTIONS}",)),
-    "walker_walk_td": Experiment("walker_walk", 64_000, SEEDS[:2], ("--set=reward.estimator=td",)),
-    "walker_walk_rollout": Experiment("walker_walk", 64_000, SEEDS[:2], ("--set=reward.estimator=rollout",)),
+    "walker_walk_td": Experiment("walker_walk", 64_000, SEEDS[:1], ("--set=reward.estimator=td",)),
+    "walker_walk_rollout": Experiment("walker_walk", 64_000, SEEDS[:1], ("--set=reward.estimator=rollout",)),
 }
 
 

@@ -18,7 +18,8 @@ from jaxgac.tabular.simulation import continue_histories, draw, shown_variables
 
 _COPIES = 10  # Simulated histories for each real one.
 _FEW_VALUES = 16
-_DAMPINGS = (0, 0.1, 1, 10, 100, 1_000)
+_DAMPINGS = (0, 0.01, 0.1, 1, 10, 100, 1e3, 1e4, 1e5)
+_LARGEST_SHIFT = 3  # Of any log-probability, in one step.
 
 
 class _Moments:
@@ -64,28 +65,34 @@ def match_moments(
         found = moments(simulated).reshape(_COPIES, people, -1)
         return simulated, found, weights * (observed.mean(0) - found.mean((0, 1)))
 
-    (simulated, found, gap), iterations, converged = simulate(theta), 0, False
+    (simulated, found, gap), iterations, stalled = simulate(theta), 0, False
     while True:
         complete = Likelihood(engine, simulated)
-        scores = complete.person_scores(complete.at(theta)) * free
+        scores = complete.person_scores(point := complete.at(theta)) * free
         deviations = (found - found.mean(0)).reshape(len(scores), -1) * weights
         jacobian = deviations.T @ scores / (people * (_COPIES - 1))
-        if converged or iterations >= max_iterations:
+        if stalled or iterations >= max_iterations:
             break
         iterations += 1
-        # Damping by the scores' own information keeps a step's change of policy small.
-        curvature, damper = jacobian.T @ jacobian, scores.T @ scores / _COPIES
+        # Damping by the scores of all actions, chosen or not, keeps a step's change of policy small.
+        curvature = jacobian.T @ jacobian
+        damper = complete.even_information(point) * np.outer(free, free) / _COPIES
+        gain = 0.0
         for damping in _DAMPINGS:
             basis = whitening(curvature + damping * damper)
             step = basis @ (basis.T @ (jacobian.T @ gap))
-            step /= max(np.sqrt(np.mean(np.square(scores @ step))) / 2, 1)
+            if np.abs(point.scores @ step).max() > _LARGEST_SHIFT and damping != _DAMPINGS[-1]:
+                continue
             trial = simulate(theta + step)
             if (gain := gap @ gap - trial[2] @ trial[2]) > 0:
                 theta, (simulated, found, gap) = theta + step, trial
                 break
-        converged = gain < 0.01  # Far less than the sampling noise of one moment.
+        stalled = not gain > 0.01  # Far less than the sampling noise of one moment.
 
     basis = whitening(jacobian.T @ jacobian)
+    # A search that stalls far from the minimum has not converged: a step could still close much of the gap.
+    closable = np.square(basis.T @ jacobian.T @ gap).sum()
+    converged = stalled and closable < max(4 * free.sum(), gap @ gap / 10)
     residuals = weights * (observed - found.mean(0))
     influence = (residuals - residuals.mean(0)) @ jacobian @ basis @ basis.T / people
     return Optimum(

@@ -139,3 +139,10 @@ def test_impossible_histories_and_oversized_models_are_refused():
             jaxgac.estimate("keane_wolpin", panel)
     with pytest.raises(InputError, match=r"horizon 1000 needs about .* GB"):
         jaxgac.estimate("keane_wolpin", overrides={"horizon": 1000})
+
+
+def test_simulated_moments_move_towards_the_truth():
+    start = {"wage_white_collar.constant": 8.5, "nonpec_home.constant": 23_000}
+    fit = jaxgac.estimate("keane_wolpin", method="msm", start=start, people=500, max_iterations=2)
+    assert fit.log_likelihood > fit.start_log_likelihood + 20
+    assert not fit.converged
