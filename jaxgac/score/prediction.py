@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jaxgac.text import columns
 
-# Upper limits on `shift`, set by comparing predictions with exact solutions (docs/counterfactuals.md).
+# Upper limits on `shift`. docs/benchmarks.md sets them beside true errors.
 _VERDICTS = ((0.5, "good"), (1.5, "rough"), (math.inf, "poor"))
 
 

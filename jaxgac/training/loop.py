@@ -6,7 +6,7 @@ way that a run is cut into chunks changes nothing.
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,6 @@ from jaxgac.training.methods import Learner, Model
 from jaxgac.training.settings import Settings
 from jaxgac.types import Array, Batch, Key, Metrics, Transition
 
-T = TypeVar("T")
 CHUNK = 64  # The most iterations in one call of `Loop.run`.
 
 
@@ -65,7 +64,10 @@ class Loop:
         """Goes on for `CHUNK` iterations, or until iteration `stop`. One compiled form serves any `stop`."""
 
         def body(state: TrainState, _: None) -> tuple[TrainState, None]:
-            return _when(state.iteration < stop, lambda state: self._iterate(state, demos), state), None
+            # Unlike `lax.cond`, a loop of one turn updates the replay buffer in place. The trick suits
+            # only a body in which everything changes: XLA hoists the rest out, and runs it without a turn.
+            turns = (state.iteration < stop).astype(jnp.int32)
+            return jax.lax.fori_loop(0, turns, lambda _, state: self._iterate(state, demos), state), None
 
         return jax.lax.scan(body, state, length=CHUNK)[0]
 
@@ -91,7 +93,7 @@ class Loop:
         learning = done > self.random_iterations
         carry = jax.lax.fori_loop(0, learning * settings.loop.updates, update_agent, (model, state.metrics))
         reward_due = done % settings.iterations(settings.reward.every) == 0
-        model, metrics = _when(learning & reward_due, update_reward, carry)
+        model, metrics = jax.lax.cond(learning & reward_due, update_reward, lambda carry: carry, carry)
         return TrainState(model, replay, env_state, state.key, done, metrics)
 
     def _collect(
@@ -112,7 +114,7 @@ class Loop:
         inputs, then stay fixed. Without, they follow all that the policy sees.
         """
 
-        def fit(_: Normalizer) -> Normalizer:
+        def fit() -> Normalizer:
             seen = replay.transitions.observation[: self.random_iterations]
             shown = [] if demos is None else [(1.0, demos.transitions.observation[:, 0])]
             return Normalizer.fit([(3.0, seen.reshape(-1, seen.shape[-1])), *shown])
@@ -120,7 +122,7 @@ class Loop:
         if demos is None:
             rate = jnp.where(replay.added > self.random_iterations, 1 / replay.added, 0)
             current = current.follow(row.observation, rate)
-        return _when(replay.added == self.random_iterations, fit, current)
+        return jax.lax.cond(replay.added == self.random_iterations, fit, lambda: current)
 
     def _sample_batch(self, model: Model, replay: Replay, demos: Replay | None, key: Key) -> Batch:
         settings = self.settings.agent
@@ -159,8 +161,3 @@ class Loop:
         sources = [NormalizedSource(store, model.normalizer) for store in (replay, demos)]
         reward_state, metrics = function(model.reward, self.learner.agent.policy(model.agent), *sources, key)
         return model._replace(reward=reward_state), metrics
-
-
-def _when(condition: Array, function: Callable[[T], T], value: T) -> T:
-    """Applies `function` if `condition` holds. Unlike `lax.cond`, a loop of one turn updates in place."""
-    return jax.lax.fori_loop(0, condition.astype(jnp.int32), lambda _, value: function(value), value)
