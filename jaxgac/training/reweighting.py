@@ -116,7 +116,10 @@ def predict(run: Run, change: Mapping[str, Any], episodes: int) -> Prediction:
     (baseline, _), (predicted, signs) = (
         jax.tree.map(float, play(np.float32(amount), key)) for amount in (0, 1)
     )
-    note = f"Both columns are means over {episodes} episodes of the policy with its noise."
+    note = (
+        f"Both columns are means over {episodes} episodes of the policy with its noise. The trust line "
+        "covers only the step's size: learned scores can be wrong, even in sign, for a term in the state."
+    )
     return Prediction(
         {text: float(delta) for text, delta in change.items()},
         baseline,
