@@ -145,3 +145,4 @@ def test_simulated_moments_move_towards_the_truth():
     start = {"wage_white_collar.constant": 8.5, "nonpec_home.constant": 23_000}
     fit = jaxgac.estimate("keane_wolpin", method="msm", start=start, people=500, max_iterations=2)
     assert fit.log_likelihood > fit.start_log_likelihood + 20
+    assert not fit.converged
