@@ -7,12 +7,10 @@ FOLDER holds discrete_choice/rust_bus.csv and discrete_choice/kw97_nlsy.csv.
 
 import functools
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import jax
@@ -20,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 import jaxgac
+from benchmarks.timing import medians
 from jaxgac.tabular.engine import Engine
 from jaxgac.tabular.likelihood import Likelihood
 from jaxgac.tabular.models import keane_wolpin
@@ -58,17 +57,6 @@ def numpy_bus_fit(frame: pd.DataFrame, warm: bool, discount: float = 0.9999, bin
         if gradient @ step < 1e-10:
             return theta
         theta = theta + step
-
-
-def medians(functions: list[Callable[[], object]], repeats: int) -> list[float]:
-    """Times the functions in turn, after one call each to compile."""
-    times: list[list[float]] = [[] for _ in functions]
-    for _ in range(repeats + 1):
-        for function, own in zip(functions, times, strict=True):
-            began = time.perf_counter()
-            jax.block_until_ready(function())
-            own.append(time.perf_counter() - began)
-    return [statistics.median(own[1:]) for own in times]
 
 
 def command(*arguments: str) -> str:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from jaxgac.training.offline import learn_scores
     from jaxgac.training.presets import load_settings
     from jaxgac.training.run import Run, load
-    from jaxgac.training.trainer import train
+    from jaxgac.training.sweep import sweep
+    from jaxgac.training.trainer import train, train_seeds
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,7 +32,9 @@ __all__ = [
     "load_demos",
     "load_settings",
     "make_env",
+    "sweep",
     "train",
+    "train_seeds",
 ]
 
 _HOMES = {
@@ -44,7 +47,9 @@ _HOMES = {
     "load_demos": "data.demos",
     "load_settings": "training.presets",
     "make_env": "envs",
+    "sweep": "training.sweep",
     "train": "training.trainer",
+    "train_seeds": "training.trainer",
 }
 _PACKAGES = ("agents", "envs", "rewards", "score", "tabular")
 

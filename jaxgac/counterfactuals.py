@@ -22,7 +22,7 @@ def counterfactual(
     model: ModelSource | None = None,
     exact: bool = False,
     overrides: Mapping[str, Any] | None = None,
-    episodes: int = 10,
+    episodes: int = 64,
 ) -> Prediction:
     """Predicts from Bellman scores, with no new solve, what adding `change` to the parameters would do.
 
@@ -33,7 +33,7 @@ def counterfactual(
             code needs that model named again here.
         exact: whether to solve the changed model too. Finite models only.
         overrides: `discount` and `horizon`. Finite models only.
-        episodes: how many to play with each policy. Runs only.
+        episodes: how many to play with each policy. The first set also fits the scores. Runs only.
     """
     if not change:
         raise InputError("Name a change, as --change=PARAMETER=DELTA.")

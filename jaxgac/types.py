@@ -12,6 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgac.errors import check_name
+
 Array = jax.Array
 Key = jax.Array
 PyTree = Any
@@ -47,6 +49,7 @@ class EnvSpec:
     action_low: tuple[float, ...]
     action_high: tuple[float, ...]
     episode_length: int
+    terminates: bool = False  # Whether an episode can end before its time limit.
 
     @property
     def observation_size(self) -> int:
@@ -55,6 +58,16 @@ class EnvSpec:
     @property
     def action_size(self) -> int:
         return len(self.action_low)
+
+    def entries(self, name: str) -> np.ndarray:
+        """Where a part (`velocity`), an entry of one (`velocity[1]`) or a number lies in the observation."""
+        borders = np.cumsum([size for _, size in self.observation_layout])
+        places = np.split(np.arange(borders[-1]), borders[:-1])
+        known = {part: own for (part, _), own in zip(self.observation_layout, places, strict=True)}
+        known |= {f"{part}[{i}]": own[i : i + 1] for part, own in known.items() for i in range(len(own))}
+        known |= {str(place): np.array([place]) for place in range(borders[-1])}
+        check_name("observation entry", name, known)
+        return known[name]
 
     def to_task_units(self, action: Array) -> Array:
         """Maps [-1, 1] onto each dimension's bounds."""
@@ -134,19 +147,23 @@ class Agent(NamedTuple):
 
     Attributes:
         init: `(key) -> state`.
-        act: `(state, observation, key=None) -> action`, without noise when there is no key.
+        act: `(state, observation, key=None, axis_name=None) -> action`, without noise when there is no key.
         update: `(state, batch, key, axis_name=None) -> (state, metrics)`.
-        policy: `(state) -> Policy`.
+        policy: `(state, axis_name=None) -> Policy`.
+
+    Under a mapped axis, each device passes its own rows of the batch, and all pass the same key.
     """
 
     init: Callable[[Key], PyTree]
     act: Callable[..., Array]
     update: Callable[..., tuple[PyTree, Metrics]]
-    policy: Callable[[PyTree], Policy]
+    policy: Callable[..., Policy]
 
 
 class RewardLearner(NamedTuple):
     """Learns a reward from demonstrations. `learner` and `expert` are `Source`s.
+
+    Under a mapped axis, each device draws its share of every batch from its own sources.
 
     Attributes:
         init: `(key) -> state`.
@@ -157,6 +174,7 @@ class RewardLearner(NamedTuple):
         update: as `track`, but moves the reward.
         scorer: `(state, policy, transitions) -> score`, where `score(observation, action)` is the Bellman
             score and `transitions` is a sample of the learner's.
+        absorbing: `(theta) -> reward` of each step after a true terminal, if the task has any.
     """
 
     init: Callable[[Key], PyTree]
@@ -165,11 +183,20 @@ class RewardLearner(NamedTuple):
     track: Callable[..., tuple[PyTree, Metrics]]
     update: Callable[..., tuple[PyTree, Metrics]]
     scorer: Callable[[PyTree, Policy, Transition], Callable[[Array, Array], PyTree]]
+    absorbing: Callable[[PyTree], Array] | None = None
+
+    def payoff(self, theta: PyTree, steps: Transition, discount: float) -> Array:
+        """What an agent should learn from: the reward and, at a terminal, all of the absorbing state's.
+
+        Without the second, a positive reward would pay for staying alive whatever the demonstrations do.
+        """
+        reward = self.reward(theta, steps.observation, steps.action, steps.next_observation)
+        return reward + absorbed_steps(steps, discount) * self.absorbing(theta) if self.absorbing else reward
 
 
-def device_mean(tree: PyTree, axis_name: str | None) -> PyTree:
-    """Averages over the devices of a mapped axis, if there is one."""
-    return tree if axis_name is None else jax.lax.pmean(tree, axis_name)
+def absorbed_steps(steps: Transition, discount: float) -> Array:
+    """The discounted number of steps in the absorbing state that follow each transition."""
+    return jnp.where(steps.terminated, discount / (1 - discount), 0.0)
 
 
 def select(mask: Array, on_true: PyTree, on_false: PyTree) -> PyTree:

@@ -7,6 +7,9 @@ from hypothesis import settings
 os.environ["MUJOCO_GL"] = "disable"  # dm_control.suite, the tasks' reference, would look for a display.
 # Shared by the workers and the commands that they start, so that each program compiles once.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+# Most tests spend longer compiling than computing.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

@@ -1,5 +1,6 @@
 """Small problems with known answers, shared by the tests."""
 
+import os
 import subprocess
 import sys
 
@@ -13,7 +14,7 @@ from jaxgac.envs.task import Task
 from jaxgac.types import Transition
 
 TINY = {
-    "loop.num_envs": 2,
+    "loop.num_envs": 4,
     "loop.updates": 1,
     "loop.random_steps": 100,
     "loop.replay_size": 1_500,
@@ -28,7 +29,7 @@ TINY = {
     "reward.td.width": 8,
     "reward.td.batch_size": 16,
 }
-# Long enough for episodes to restart and for the replay buffer to wrap.
+# Long enough for the replay buffer to wrap.
 TINY_RUN = {"task": "cartpole_swingup", "steps": 2_400, "seed": 3, "overrides": TINY}
 TINY_FLAGS = ["--task=cartpole_swingup", "--seed=3", *(f"--set={key}={value}" for key, value in TINY.items())]
 
@@ -37,6 +38,12 @@ def command(*arguments, **options):
     """Runs the command line in a new process."""
     argv = [sys.executable, "-m", "jaxgac", *map(str, arguments)]
     return subprocess.run(argv, capture_output=True, text=True, check=False, **options)
+
+
+def with_devices(count):
+    """The environment of a process that has so many CPU devices."""
+    flags = f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count={count}"
+    return os.environ | {"XLA_FLAGS": flags}
 
 
 def counter_task(episode_length=5):

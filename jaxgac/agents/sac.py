@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import optax
 
 from jaxgac.agents import tanh_gaussian
-from jaxgac.networks import make_mlp
+from jaxgac.networks import Precision, make_mlp
+from jaxgac.parallel import mean_gradient
 from jaxgac.types import (
     Agent,
     Array,
@@ -29,7 +30,6 @@ from jaxgac.types import (
     Rate,
     Share,
     Width,
-    device_mean,
 )
 
 _REDUCTIONS: dict[str, Callable[[Array, int], Array]] = {"min": jnp.min, "mean": jnp.mean}
@@ -54,6 +54,7 @@ class SACSettings:
     target_every: Count
     initial_temperature: Positive
     entropy_per_action: Annotated[float, Limits(ge=-100, lt=math.log(2))]
+    precision: Precision = "float32"
 
 
 class SACState(NamedTuple):
@@ -81,6 +82,7 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
         [settings.critic_width] * settings.depth,
         1,
         normalize=settings.layer_norm,
+        precision=settings.precision,
     )
     optimizer = optax.adam(settings.learning_rate)
     target_entropy = settings.entropy_per_action * spec.action_size
@@ -105,16 +107,20 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
             updates=jnp.zeros((), jnp.int32),
         )
 
-    def act(state: SACState, observation: Array, key: Key | None = None) -> Array:
+    def act(
+        state: SACState, observation: Array, key: Key | None = None, axis_name: str | None = None
+    ) -> Array:
         if key is None:
             return tanh_gaussian.mode(actor.apply(state.average_actor, observation))
-        return tanh_gaussian.sample(actor.apply(state.actor, observation), key)[0]
+        return tanh_gaussian.sample(actor.apply(state.actor, observation), key, axis_name)[0]
 
     def update_critics(
         state: SACState, batch: Batch, key: Key, axis_name: str | None
     ) -> tuple[SACState, Metrics]:
         temperature = jnp.exp(state.log_temperature)
-        next_action, log_prob = tanh_gaussian.sample(actor.apply(state.actor, batch.next_observation), key)
+        next_action, log_prob = tanh_gaussian.sample(
+            actor.apply(state.actor, batch.next_observation), key, axis_name
+        )
         next_q = q_values(state.targets, batch.next_observation, next_action)
         target = soft_target(batch, _REDUCTIONS[settings.critic_target](next_q, 0), log_prob, temperature)
 
@@ -123,22 +129,22 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
             error = jnp.square(q - target).mean(-1).sum()
             return error, {"critic/loss": error, "critic/q": q.mean(), "actor/entropy": -log_prob.mean()}
 
-        grads, metrics = device_mean(jax.grad(loss, has_aux=True)(state.critics), axis_name)
+        grads, metrics = mean_gradient(loss, state.critics, axis_name)
         updates, optimizer_state = optimizer.update(grads, state.critic_optimizer)
         critics: PyTree = optax.apply_updates(state.critics, updates)
         state = state._replace(critics=critics, critic_optimizer=optimizer_state)
         return state, metrics | {"actor/temperature": temperature}
 
     def update_actor(state: SACState, observation: Array, key: Key, axis_name: str | None) -> SACState:
-        def loss(params: tuple[PyTree, Array]) -> Array:
-            action, log_prob = tanh_gaussian.sample(actor.apply(params[0], observation), key)
+        def loss(params: tuple[PyTree, Array]) -> tuple[Array, None]:
+            action, log_prob = tanh_gaussian.sample(actor.apply(params[0], observation), key, axis_name)
             q = _REDUCTIONS[settings.actor_target](q_values(state.critics, observation, action), 0)
             temperature = jnp.exp(params[1])
             actor_loss = jnp.mean(jax.lax.stop_gradient(temperature) * log_prob - q)
-            return actor_loss + temperature * jax.lax.stop_gradient(-log_prob.mean() - target_entropy)
+            return actor_loss + temperature * jax.lax.stop_gradient(-log_prob.mean() - target_entropy), None
 
         params: PyTree = (state.actor, state.log_temperature)
-        grads = device_mean(jax.grad(loss)(params), axis_name)
+        grads, _ = mean_gradient(loss, params, axis_name)
         updates, optimizer_state = optimizer.update(grads, state.actor_optimizer)
         params = optax.apply_updates(params, updates)
         average = optax.incremental_update(params[0], state.average_actor, settings.average_rate)
@@ -161,13 +167,13 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
         targets: PyTree = optax.incremental_update(state.critics, state.targets, rate)
         return state._replace(targets=targets, updates=state.updates + 1), metrics
 
-    def policy(state: SACState) -> Policy:
+    def policy(state: SACState, axis_name: str | None = None) -> Policy:
         def features(observation: Array, action: Array) -> Array:
             hidden = critic.apply(state.critics[0], jnp.concatenate([observation, action], -1), features=True)
             return jnp.concatenate([hidden, jnp.ones_like(hidden[..., :1])], -1)
 
         return Policy(
-            sample=lambda observation, key: act(state, observation, key),
+            sample=lambda observation, key: act(state, observation, key, axis_name),
             features=features,
             discount=settings.discount,
             temperature=jnp.exp(state.log_temperature),

@@ -2,10 +2,10 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgac.parallel import normal
 from jaxgac.types import Array, Key
 
 LOG_STD_MIN, LOG_STD_MAX = -5.0, 2.0
@@ -33,12 +33,12 @@ def mode(output: Array) -> Array:
     return jnp.tanh(jnp.split(output, 2, axis=-1)[0])
 
 
-def sample(output: Array, key: Key) -> tuple[Array, Array]:
+def sample(output: Array, key: Key, axis_name: str | None = None) -> tuple[Array, Array]:
     """Returns a reparameterised action and its log density."""
     mean, log_std = _parameters(output)
-    noise = jax.random.normal(key, mean.shape, mean.dtype)
+    noise = normal(key, mean, axis_name)
     u = mean + jnp.exp(log_std) * noise
     gaussian = -0.5 * (jnp.square(noise) + math.log(2 * math.pi)) - log_std
-    # log(1 - tanh(u)^2), in a form that stays finite where tanh rounds to 1.
-    squash = 2 * (math.log(2) - u - jax.nn.softplus(-2 * u))
+    # log(1 - tanh(u)^2), in a form that stays finite where tanh rounds to 1. `log1p` is slow on a CPU.
+    squash = 2 * (math.log(2) - jnp.abs(u) - jnp.log(1 + jnp.exp(-2 * jnp.abs(u))))
     return jnp.tanh(u), (gaussian - squash).sum(-1)

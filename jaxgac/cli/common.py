@@ -10,6 +10,7 @@ from jaxgac.errors import InputError
 class Output(NamedTuple):
     data: dict[str, Any]  # For --json.
     text: str
+    status: int = 0
 
 
 def assignments(flag: str, items: list[str]) -> dict[str, str]:
@@ -26,9 +27,9 @@ def no_arguments(arguments: list[str]) -> None:
         raise InputError(f"Unexpected argument {arguments[0]!r}. Flags are written --name=value; see --help.")
 
 
-def run_argument(arguments: list[str]) -> str:
+def one_argument(arguments: list[str], what: str = "the folder of a run") -> str:
     if not arguments:
-        raise InputError("Name the folder of a run; see --help.")
+        raise InputError(f"Name {what}; see --help.")
     no_arguments(arguments[1:])
     return arguments[0]
 

@@ -20,7 +20,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("exact", False, "Also solve the changed model. Finite models only.", flag_values=values)
     define_model_flags(values)
     flags.DEFINE_integer(
-        "episodes", 10, "For a trained run: episodes to play. Default: 10.", flag_values=values
+        "episodes", 64, "For a trained run: episodes to play. Default: 64.", flag_values=values
     )
 
 

@@ -3,7 +3,7 @@
 from absl import flags
 
 import jaxgac
-from jaxgac.cli.common import Output, define_episode_flags, return_line, run_argument
+from jaxgac.cli.common import Output, define_episode_flags, one_argument, return_line
 
 USAGE = "jaxgac evaluate RUN [flags]"
 
@@ -13,7 +13,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> Output:
-    folder = run_argument(arguments)
+    folder = one_argument(arguments)
     trained = jaxgac.load(folder)
     evaluation = trained.evaluate(values.episodes, task=values.task, backend=values.backend, seed=values.seed)
     data = evaluation.as_dict() | {"env_steps": trained.env_steps, "run": folder}

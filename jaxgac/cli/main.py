@@ -20,19 +20,18 @@ from absl import flags
 from jaxgac import __version__
 from jaxgac.errors import InputError, TrainingError, check_name
 
-COMMANDS = ("train", "evaluate", "record", "estimate", "counterfactual")
+COMMANDS = ("train", "evaluate", "record", "sweep", "estimate", "counterfactual")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except (InputError, flags.Error) as error:
         return _fail(error, 2)
     except (TrainingError, OSError) as error:
         return _fail(error, 1)
     except KeyboardInterrupt:
         return 130
-    return 0
 
 
 def _fail(error: Exception, status: int) -> int:
@@ -44,23 +43,29 @@ def _module(command: str) -> ModuleType:
     return importlib.import_module(f"jaxgac.cli.{command}")
 
 
-def _dispatch(argv: list[str]) -> None:
+def _dispatch(argv: list[str]) -> int:
     if not argv or argv[0] in ("--help", "-h", "help"):
-        return print(_overview())
+        return _show(_overview())
     if argv[0] == "--version":
-        return print(f"jaxgac {__version__}")
+        return _show(f"jaxgac {__version__}")
     check_name("command", argv[0], COMMANDS)
     command, values = _module(argv[0]), flags.FlagValues()
     command.define(values)
     flags.DEFINE_bool("json", False, "Print the result as one JSON object.", flag_values=values)
     if {"--help", "-h"} & set(argv):
-        return print(_help(command, values))
+        return _show(_help(command, values))
     arguments = values(argv)[1:]
 
     _configure_process()
     with contextlib.redirect_stdout(sys.stderr):  # Some libraries print as they load.
         output = command.run(values, arguments)
     print(json.dumps(output.data, allow_nan=False) if values.json else output.text)
+    return output.status
+
+
+def _show(text: str) -> int:
+    print(text)
+    return 0
 
 
 def _configure_process() -> None:
@@ -70,6 +75,7 @@ def _configure_process() -> None:
     # JAX reads this when it is imported. MJX takes up to half a minute to compile.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxgac"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 
 def _overview() -> str:

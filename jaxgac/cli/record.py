@@ -5,7 +5,7 @@ from pathlib import Path
 from absl import flags
 
 import jaxgac
-from jaxgac.cli.common import Output, define_episode_flags, run_argument
+from jaxgac.cli.common import Output, define_episode_flags, one_argument
 from jaxgac.errors import InputError
 
 USAGE = "jaxgac record RUN --out=FILE [flags]"
@@ -18,7 +18,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> Output:
-    folder = run_argument(arguments)
+    folder = one_argument(arguments)
     if not values.out:
         raise InputError("Name the file to write, with --out=FILE.npz.")
     path = Path(values.out).expanduser()

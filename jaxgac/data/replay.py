@@ -61,7 +61,7 @@ class Replay(NamedTuple):
         """Draws `size` windows of `length` steps, evenly over all transitions or the `recent` newest."""
         rows, num_envs = self.transitions.step.shape
         reach = jnp.minimum(self.added, rows if recent is None else min(rows, -(-recent // num_envs)))
-        age, env = jnp.divmod(jax.random.randint(key, (size, 1), 0, reach * num_envs), num_envs)
+        age, env = jnp.divmod(_draws(key, size, 1) % (reach * num_envs), num_envs)
         row = self.added - 1 - age + jnp.arange(length)
         transitions = jax.tree.map(lambda ring: ring[row % rows, env], self.transitions)
         ended = transitions.terminated | transitions.truncated
@@ -70,10 +70,14 @@ class Replay(NamedTuple):
     def sample_starts(self, key: Key, size: int) -> Transition:
         """Draws first transitions of recent episodes."""
         slots, num_envs = self.starts.step.shape
-        env_key, slot_key = jax.random.split(key)
-        env = jax.random.randint(env_key, (size,), 0, num_envs)
-        slot = jax.random.randint(slot_key, (size,), 0, jnp.minimum(self.starts_added[env], slots))
+        turn, env = jnp.divmod(_draws(key, size), num_envs)
+        slot = turn % jnp.clip(self.starts_added[env], 1, slots)
         return jax.tree.map(lambda ring: ring[slot, env], self.starts)
+
+
+def _draws(key: Key, *shape: int) -> Array:
+    """31 random bits each. Their remainders are near enough to even, for a third of `randint`'s work."""
+    return (jax.random.bits(key, shape, jnp.uint32) >> 1).astype(jnp.int32)
 
 
 def n_step_batch(window: Window, rewards: Array, discount: float) -> Batch:

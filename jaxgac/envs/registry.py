@@ -21,12 +21,12 @@ TASKS: dict[str, Callable[[], Task]] = {
 BACKENDS = ("auto", "mjx", "native")
 
 
-def resolve_backend(backend: str) -> str:
+def resolve_backend(backend: str, platform: str | None = None) -> str:
     """Turns `auto` into `native` on a CPU, where MJX is many times slower, and into `mjx` elsewhere."""
     check_name("backend", backend, BACKENDS)
     if backend != "auto":
         return backend
-    return "native" if jax.default_backend() == "cpu" else "mjx"
+    return "native" if (platform or jax.default_backend()) == "cpu" else "mjx"
 
 
 @functools.cache

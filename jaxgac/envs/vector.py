@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import mujoco
 
 from jaxgac.envs.task import STATE_FIELDS, Advance, Physics, Task
+from jaxgac.parallel import anywhere
 from jaxgac.types import Array, EnvSpec, Key, Transition, select
 
 
@@ -95,14 +96,14 @@ def vectorize(task: Task, simulate: Advance, num_envs: int, backend: str) -> Env
         return start(jax.random.key_data(jax.random.split(key, num_envs)))
 
     def advance(state: EnvState, action: Array) -> tuple[EnvState, Transition]:
-        chex.assert_shape(action, (num_envs, spec.action_size))
+        chex.assert_shape(action, (len(state.step), spec.action_size))
         return move(state, action.astype(jnp.float32))
 
     def step(state: EnvState, action: Array) -> tuple[EnvState, Transition]:
         state, transition = advance(state, action)
         ended = transition.terminated | transition.truncated
         # One branch for the whole batch: under `vmap` every step would pay for a start state.
-        state = jax.lax.cond(ended.any(), lambda: select(ended, start(state.key), state), lambda: state)
+        state = jax.lax.cond(anywhere(ended), lambda: select(ended, start(state.key), state), lambda: state)
         return state, transition
 
     return Env(task.name, spec, num_envs, backend, jax.jit(reset), jax.jit(step), jax.jit(advance))

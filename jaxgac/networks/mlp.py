@@ -1,12 +1,15 @@
 """The multilayer perceptron behind actors, critics, rewards and Q-gradients."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from jaxgac.types import Array, Key, Network, PyTree
+
+Precision = Literal["float32", "bfloat16"]
 
 
 def _standardize(x: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -31,16 +34,35 @@ def layer_norm(x: Array) -> Array:
 layer_norm.defvjp(_standardize, _standardize_backward)
 
 
+def _rounded_product(x: Array, y: Array) -> Array:
+    return jnp.matmul(x.astype(jnp.bfloat16), y.astype(jnp.bfloat16), preferred_element_type=jnp.float32)
+
+
+def _rounded_backward(saved: tuple[Array, Array], g: Array) -> tuple[Array, Array]:
+    x, kernel = saved
+    rows, g_rows = x.reshape(-1, x.shape[-1]), g.reshape(-1, g.shape[-1])
+    return _rounded_product(g, kernel.T), _rounded_product(rows.T, g_rows)
+
+
+# Rounds the factors to bfloat16, in the backward pass too. Sums, weights and gradients stay float32.
+_bfloat16_product = jax.custom_vjp(_rounded_product)
+_bfloat16_product.defvjp(lambda x, kernel: (_rounded_product(x, kernel), (x, kernel)), _rounded_backward)
+
+
 class MLP(nn.Module):
     hidden_sizes: Sequence[int]
     output_size: int
     normalize: bool
     output_gain: float
+    precision: Precision
 
     @nn.compact
     def __call__(self, x: Array, features: bool = False) -> Array:
         for index, size in enumerate(self.hidden_sizes):
-            x = nn.Dense(size, kernel_init=nn.initializers.orthogonal(), name=f"hidden_{index}")(x)
+            rounded = index > 0 and self.precision == "bfloat16"  # The inputs keep every digit.
+            product = (lambda x, kernel, *_, **__: _bfloat16_product(x, kernel)) if rounded else None
+            init = nn.initializers.orthogonal()
+            x = nn.Dense(size, kernel_init=init, dot_general=product, name=f"hidden_{index}")(x)
             x = nn.relu(layer_norm(x) if self.normalize else x)
         if features:
             return x
@@ -55,12 +77,13 @@ def make_mlp(
     *,
     normalize: bool = False,
     output_gain: float = 1.0,
+    precision: Precision = "float32",
 ) -> Network:
     """A ReLU network with orthogonal weights and zero biases.
 
     `apply(params, x)` gives its output, and `apply(params, x, features=True)` its last hidden layer.
     """
-    module = MLP(tuple(hidden_sizes), output_size, normalize, output_gain)
+    module = MLP(tuple(hidden_sizes), output_size, normalize, output_gain, precision)
 
     def init(key: Key) -> PyTree:
         return module.init(key, jnp.zeros(input_size, jnp.float32))["params"]

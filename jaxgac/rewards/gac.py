@@ -1,15 +1,18 @@
 """Gradient actor-critic (Kim and Ermon 2023, Algorithm 3): a reward that climbs Theorem 2's gradient."""
 
 import dataclasses
+import functools
 import math
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from jaxgac.networks import make_mlp
-from jaxgac.rewards.inputs import RewardInputs, input_size, join_inputs
+from jaxgac.networks import adopt, make_mlp
+from jaxgac.parallel import DeviceSource, mean_gradient, uniform
+from jaxgac.rewards.inputs import Names, RewardInputs, make_inputs
+from jaxgac.score.backup import RewardFn
 from jaxgac.score.estimators import (
     Estimator,
     Problem,
@@ -38,7 +41,6 @@ from jaxgac.types import (
     Transition,
     Weight,
     Width,
-    device_mean,
 )
 
 
@@ -71,6 +73,7 @@ class GACSettings:
     ridge: Positive
     window: Steps
     td: TDSettings
+    hide: Names = ()
 
 
 class GACState(NamedTuple):
@@ -81,6 +84,7 @@ class GACState(NamedTuple):
 
 
 _PENALTY_BATCH = 256
+_ABSORBING_GAIN = 10  # The absorbing state's logit is one weight, which must keep up with a whole network.
 
 
 def _make_estimator(settings: GACSettings, spec: EnvSpec, num_parameters: int) -> Estimator:
@@ -96,10 +100,20 @@ def _make_estimator(settings: GACSettings, spec: EnvSpec, num_parameters: int) -
     return td_estimator(networks, td.batch_size, td.updates, start_share=start_share)
 
 
-def make_gac(settings: GACSettings, spec: EnvSpec) -> RewardLearner:
-    """Builds GAC's reward learner. Its reward lies in (0, 1)."""
-    network = make_mlp(input_size(settings.inputs, spec), [settings.width] * settings.depth, 1)
-    shapes = jax.tree.leaves(jax.eval_shape(lambda: network.init(jax.random.key(0))))
+def make_gac(settings: GACSettings, spec: EnvSpec, network: Any = None) -> RewardLearner:
+    """Builds GAC's reward learner. Its reward lies in (0, 1).
+
+    `network` is a Flax module from [..., inputs] to [..., 1] logits, in place of the settings' own.
+    """
+    size, join_inputs = make_inputs(settings.inputs, settings.hide, spec)
+    network = (
+        make_mlp(size, [settings.width] * settings.depth, 1) if network is None else adopt(network, size)
+    )
+
+    def first_theta(key: Key) -> PyTree:
+        return network.init(key) | ({"absorbing": jnp.zeros((), jnp.float32)} if spec.terminates else {})
+
+    shapes = jax.tree.leaves(jax.eval_shape(lambda: first_theta(jax.random.key(0))))
     estimator = _make_estimator(settings, spec, sum(math.prod(leaf.shape) for leaf in shapes))
     # The schedule follows the count of updates and not the run's length, so that a run can be extended.
     decay_updates = max(settings.decay_steps // settings.every, 1)
@@ -111,32 +125,42 @@ def make_gac(settings: GACSettings, spec: EnvSpec) -> RewardLearner:
         return network.apply(theta, inputs)[..., 0]
 
     def inputs_of(steps: Transition) -> Array:
-        return join_inputs(settings.inputs, steps.observation, steps.action, steps.next_observation)
+        return join_inputs(steps.observation, steps.action, steps.next_observation)
 
-    def reward_fn(theta: PyTree, steps: Transition) -> Array:
-        return reward(theta, steps.observation, steps.action, steps.next_observation)
+    def absorbing(theta: PyTree) -> Array:
+        return jax.nn.sigmoid(_ABSORBING_GAIN * theta["absorbing"])
+
+    def pose(
+        state: GACState, policy: Policy, learner: Source, expert: Source, axis_name: str | None
+    ) -> Problem:
+        sources = DeviceSource(learner, axis_name), DeviceSource(expert, axis_name)
+        return Problem(payoff(policy), state.theta, policy, *sources, axis_name)
+
+    def payoff(policy: Policy) -> RewardFn:
+        return functools.partial(bundle.payoff, discount=policy.discount)
 
     def init(key: Key) -> GACState:
         theta_key, estimator_key = jax.random.split(key)
-        theta = network.init(theta_key)
+        theta = first_theta(theta_key)
         return GACState(
             theta, jax.tree.map(jnp.copy, theta), optimizer.init(theta), estimator.init(estimator_key)
         )
 
     def reward(theta: PyTree, observation: Array, action: Array, next_observation: Array) -> Array:
-        inputs = join_inputs(settings.inputs, observation, action, next_observation)
+        inputs = join_inputs(observation, action, next_observation)
         return jax.nn.sigmoid(logit(theta, inputs))
 
-    def penalty(theta: PyTree, learner: Source, expert: Source, key: Key) -> tuple[Array, Metrics]:
+    def penalty(theta: PyTree, problem: Problem, key: Key) -> tuple[Array, Metrics]:
         """Keeps the logit smooth between the two sides, and the sigmoid out of its flat ends."""
         learner_key, expert_key, mix_key = jax.random.split(key, 3)
-        own = inputs_of(learner.sample(learner_key, _PENALTY_BATCH).at(0))
-        shown = inputs_of(expert.sample(expert_key, _PENALTY_BATCH).at(0))
-        between = own + jax.random.uniform(mix_key, (_PENALTY_BATCH, 1), own.dtype) * (shown - own)
+        own = inputs_of(problem.learner.sample(learner_key, _PENALTY_BATCH).at(0))
+        shown = inputs_of(problem.expert.sample(expert_key, _PENALTY_BATCH).at(0))
+        between = own + uniform(mix_key, own[:, :1], problem.axis_name) * (shown - own)
         slope = jnp.square(jax.grad(lambda x: logit(theta, x).sum())(between)).sum(-1).mean()
         logits = logit(theta, jnp.stack([own, shown]))
         rewards = jax.nn.sigmoid(logits).mean(1)
-        total = settings.gradient_penalty * slope + settings.logit_penalty * jnp.square(logits).mean()
+        size = jnp.square(logits).mean() + jnp.square(_ABSORBING_GAIN * theta.get("absorbing", 0))
+        total = settings.gradient_penalty * slope + settings.logit_penalty * size
         return total, {"reward/learner": rewards[0], "reward/expert": rewards[1], "reward/slope": slope}
 
     def track(
@@ -147,7 +171,7 @@ def make_gac(settings: GACSettings, spec: EnvSpec) -> RewardLearner:
         key: Key,
         axis_name: str | None = None,
     ) -> tuple[GACState, Metrics]:
-        problem = Problem(reward_fn, state.theta, policy, learner, expert, axis_name)
+        problem = pose(state, policy, learner, expert, axis_name)
         estimator_state, metrics = estimator.track(state.estimator, problem, key)
         return state._replace(estimator=estimator_state), metrics
 
@@ -160,10 +184,10 @@ def make_gac(settings: GACSettings, spec: EnvSpec) -> RewardLearner:
         axis_name: str | None = None,
     ) -> tuple[GACState, Metrics]:
         gradient_key, penalty_key = jax.random.split(key)
-        problem = Problem(reward_fn, state.theta, policy, learner, expert, axis_name)
+        problem = pose(state, policy, learner, expert, axis_name)
         uphill = estimator.gradient(state.estimator, problem, gradient_key)
-        grads, metrics = device_mean(
-            jax.grad(penalty, has_aux=True)(state.theta, learner, expert, penalty_key), axis_name
+        grads, metrics = mean_gradient(
+            lambda theta: penalty(theta, problem, penalty_key), state.theta, axis_name
         )
         updates, optimizer_state = optimizer.update(
             jax.tree.map(jnp.subtract, grads, uphill), state.optimizer
@@ -173,6 +197,8 @@ def make_gac(settings: GACSettings, spec: EnvSpec) -> RewardLearner:
         return GACState(theta, average, optimizer_state, state.estimator), metrics
 
     def scorer(state: GACState, policy: Policy, transitions: Transition) -> ScoreFn:
-        return estimator.scorer(state.estimator, reward_fn, state.average, policy, transitions)
+        return estimator.scorer(state.estimator, payoff(policy), state.average, policy, transitions)
 
-    return RewardLearner(init, reward, lambda state: state.average, track, update, scorer)
+    after_end = absorbing if spec.terminates else None
+    bundle = RewardLearner(init, reward, lambda state: state.average, track, update, scorer, after_end)
+    return bundle

@@ -9,11 +9,12 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from jaxgac.types import Array, device_mean
+from jaxgac.parallel import device_mean
+from jaxgac.types import Array
 
 
 def _system(
-    features: Array, next_features: Array, discount: Array, ridge: float, axis_name: str | None
+    features: Array, next_features: Array, discount: Array, ridge: Array | float, axis_name: str | None
 ) -> Array:
     chex.assert_equal_shape([features, next_features])
     chex.assert_shape(discount, features.shape[:1])
@@ -49,7 +50,7 @@ def adjoint_weights(
 
 
 def q_gradient_coefficients(
-    features: Array, next_features: Array, discount: Array, jacobian: Array, ridge: float = 0.0
+    features: Array, next_features: Array, discount: Array, jacobian: Array, ridge: Array | float = 0.0
 ) -> Array:
     """Returns the [F, P] matrix `M` with `g(x, a) = phi(x, a) @ M`, from the [B, P] reward Jacobian.
 

@@ -14,10 +14,11 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
+from jaxgac.parallel import device_copy, device_mean, own_rows
 from jaxgac.score.adjoint import adjoint_weights, q_gradient_coefficients
 from jaxgac.score.backup import RewardFn, bellman_score, reward_jacobian, weighted_reward_gradient
 from jaxgac.score.learning import ScoreLearner, ScoreState
-from jaxgac.types import Array, Key, Metrics, Policy, PyTree, Source, Transition, device_mean, select
+from jaxgac.types import Array, Key, Metrics, Policy, PyTree, Source, Transition, absorbed_steps, select
 
 ScoreFn = Callable[[Array, Array], PyTree]
 _SCORE_DRAWS = 512  # For a score's average over a policy that has no representatives.
@@ -32,6 +33,17 @@ class Problem(NamedTuple):
     learner: Source
     expert: Source
     axis_name: str | None = None
+
+    def mean_gradient(self, steps: Transition, weights: Array) -> PyTree:
+        """This device's mean of `weights * dr/dtheta`."""
+        return weighted_reward_gradient(
+            self.reward_fn, device_copy(self.theta, self.axis_name), steps, weights
+        )
+
+    def as_occupancy(self, steps: Transition, weights: Array) -> Array:
+        """Scales [..., B] weights so that they and the absorbing state's have a mean of 1."""
+        mass = weights * (1 + absorbed_steps(steps, self.policy.discount))
+        return weights / jnp.maximum(device_mean(mass.mean(-1, keepdims=True), self.axis_name), 1e-12)
 
 
 class Estimator(NamedTuple):
@@ -70,8 +82,8 @@ def adjoint_estimator(batch_size: int, ridge: float, *, start_share: float, clip
         query = (1 - policy.discount) * device_mean(mean, problem.axis_name)
         weights = adjoint_weights(features, next_features, discount, query, ridge, problem.axis_name)
         if clip_weights:
-            weights = _unit_mean(jnp.maximum(weights, 0), problem.axis_name)
-        return weighted_reward_gradient(problem.reward_fn, problem.theta, steps, weights)
+            weights = problem.as_occupancy(steps, jnp.maximum(weights, 0))
+        return problem.mean_gradient(steps, weights)
 
     return _stateless(learner_term, batch_size, ridge, start_share)
 
@@ -101,16 +113,18 @@ def td_estimator(networks: ScoreLearner, batch_size: int, updates: int, *, start
         window = problem.expert.sample(expert_key, half, length=2)
         shown = window.at(0)
         steps = jax.tree.map(lambda *parts: jnp.concatenate(parts), own, shown)
-        is_expert = jnp.arange(2 * half) >= half
+        rows = len(own.step)
+        is_expert = jnp.arange(2 * rows) >= rows
         next_action = jnp.concatenate([policy.sample(own.next_observation, action_key), window.at(1).action])
         return networks.update_q_gradient(
             state,
             _tagged(steps.observation, steps.action, is_expert),
-            (1 - policy.discount) * reward_jacobian(problem.reward_fn, problem.theta, steps),
+            (1 - policy.discount)
+            * reward_jacobian(problem.reward_fn, device_copy(problem.theta, problem.axis_name), steps),
             _discounts(policy, steps),
             _tagged(steps.next_observation, next_action, is_expert),
             # No action was logged after a demonstration's time limit.
-            jnp.concatenate([jnp.ones(half, bool), window.valid[:, 1] | shown.terminated]),
+            jnp.concatenate([jnp.ones(rows, bool), window.valid[:, 1] | shown.terminated]),
             problem.axis_name,
         )
 
@@ -131,7 +145,8 @@ def td_estimator(networks: ScoreLearner, batch_size: int, updates: int, *, start
         def starts(source: Source, key: Key) -> Transition:
             start_key, any_key = jax.random.split(key)
             both = source.sample_starts(start_key, half), source.sample(any_key, half).at(0)
-            return select(jnp.arange(half) < round(start_share * half), *both)
+            rows = own_rows(lambda shape: jnp.arange(shape[0]), both[0].step.shape, problem.axis_name)
+            return select(rows < round(start_share * half), *both)
 
         learner_key, expert_key, action_key = jax.random.split(key, 3)
         own, shown = starts(problem.learner, learner_key).observation, starts(problem.expert, expert_key)
@@ -187,10 +202,12 @@ def _stateless(
 
 def _on_policy_term(problem: Problem, steps: Transition, start_share: float) -> PyTree:
     """One side of Eq 8, from that side's own transitions."""
-    weights = (
-        start_share * _unit_mean(problem.policy.discount**steps.step, problem.axis_name) + 1 - start_share
-    )
-    return weighted_reward_gradient(problem.reward_fn, problem.theta, steps, weights)
+    discount = problem.policy.discount
+    # Step t is reached from the first state, or from any of the t + 1 states up to its own.
+    reach = jnp.stack([discount**steps.step, 1 - discount ** (steps.step + 1)])
+    from_first, from_any = problem.as_occupancy(steps, reach)
+    weights = start_share * from_first + (1 - start_share) * from_any
+    return problem.mean_gradient(steps, weights)
 
 
 def _features(policy: Policy, steps: Transition, key: Key) -> tuple[Array, Array, Array]:
@@ -200,10 +217,6 @@ def _features(policy: Policy, steps: Transition, key: Key) -> tuple[Array, Array
 
 def _discounts(policy: Policy, steps: Transition) -> Array:
     return jnp.where(steps.terminated, 0.0, policy.discount)
-
-
-def _unit_mean(weights: Array, axis_name: str | None) -> Array:
-    return weights / jnp.maximum(device_mean(weights.mean(), axis_name), 1e-12)
 
 
 def _tagged(observation: Array, action: Array, is_expert: Array | bool) -> Array:

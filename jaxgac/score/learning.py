@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxgac.parallel import mean_gradient
 from jaxgac.score.backup import bellman_score, score_backup
-from jaxgac.types import Array, Key, Metrics, Network, PyTree, device_mean
+from jaxgac.types import Array, Key, Metrics, Network, PyTree
 
 
 class ScoreState(NamedTuple):
@@ -60,12 +61,13 @@ def make_score_learner(
         weights: Array | float,
         axis_name: str | None,
     ) -> tuple[PyTree, optax.OptState, Array]:
-        def loss(params: PyTree) -> Array:
+        def loss(params: PyTree) -> tuple[Array, Array]:
             outputs = network.apply(params, inputs)
             chex.assert_equal_shape([outputs, targets])
-            return jnp.mean(weights * jnp.square(outputs - targets).sum(-1))
+            error = jnp.mean(weights * jnp.square(outputs - targets).sum(-1))
+            return error, error
 
-        error, grads = device_mean(jax.value_and_grad(loss)(params), axis_name)
+        grads, error = mean_gradient(loss, params, axis_name)
         updates, optimizer_state = optimizer.update(grads, optimizer_state, params)
         return optax.apply_updates(params, updates), optimizer_state, error
 

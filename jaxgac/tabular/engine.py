@@ -15,9 +15,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgac.machine import check_memory
 from jaxgac.tabular.linear import evaluate_policy
 from jaxgac.tabular.mdp import MDP, Sparse
-from jaxgac.tabular.memory import check_memory
 from jaxgac.tabular.model import Model, State, Statistics
 from jaxgac.tabular.precision import unshared
 from jaxgac.tabular.solver import (

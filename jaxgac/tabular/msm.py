@@ -87,7 +87,7 @@ def match_moments(
             if (gain := gap @ gap - trial[2] @ trial[2]) > 0:
                 theta, (simulated, found, gap) = theta + step, trial
                 break
-        stalled = not gain > 0.01  # Far less than the sampling noise of one moment.
+        stalled = not gain > 0.01 * free.sum()  # A tenth of a standard error in each parameter.
 
     basis = whitening(jacobian.T @ jacobian)
     # A search that stalls far from the minimum has not converged: a step could still close much of the gap.

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 
 from jaxgac.errors import check_range
+from jaxgac.machine import check_memory
 from jaxgac.tabular.engine import Cells, Engine
-from jaxgac.tabular.memory import check_memory
 from jaxgac.tabular.model import Model
 from jaxgac.tabular.panel import Panel, type_candidates
 

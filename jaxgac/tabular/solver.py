@@ -14,10 +14,10 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from jaxgac.errors import InputError
+from jaxgac.machine import check_memory
 from jaxgac.score.backup import bellman_score, score_backup
 from jaxgac.tabular.linear import evaluate_policy
 from jaxgac.tabular.mdp import MDP
-from jaxgac.tabular.memory import check_memory
 from jaxgac.tabular.precision import in_float64, unshared, widen
 from jaxgac.types import Array, PyTree
 

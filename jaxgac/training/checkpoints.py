@@ -47,10 +47,12 @@ class Checkpoints:
             raise TrainingError(f"Could not save a checkpoint in {self._folder}: {error}") from error
 
     def restore(self, env_steps: int, part: str, like: PyTree) -> PyTree:
-        """Reads one part, onto the default device. `like` gives its structure and shapes."""
-        sharding = jnp.zeros(()).sharding
+        """Reads one part, in the structure, shapes and shardings of `like`, or else onto the first device."""
+        first = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
         target = {
-            name: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding)
+            name: jax.ShapeDtypeStruct(
+                leaf.shape, leaf.dtype, sharding=getattr(leaf, "sharding", None) or first
+            )
             for name, leaf in _flatten(like).items()
         }
         try:
@@ -61,6 +63,6 @@ class Checkpoints:
                 f"Cannot read the checkpoint {self._folder / str(env_steps)}: {error}"
             ) from error
         return jax.tree.map_with_path(
-            lambda path, leaf: arrays[path_name(path)] if leaf.size else jnp.zeros(leaf.shape, leaf.dtype),
+            lambda path, leaf: arrays[path_name(path)] if leaf.size else jnp.zeros_like(leaf),
             like,
         )

@@ -14,29 +14,32 @@ from jaxgac.data.expert import check_fit
 from jaxgac.envs.registry import describe_task, resolve_backend
 from jaxgac.errors import InputError, check_name, check_range
 from jaxgac.files import read_versioned, write_text
+from jaxgac.training.devices import Hardware
 from jaxgac.training.methods import METHODS
 from jaxgac.training.presets import PRESETS, Flat, check_settings, flatten, read_preset
 from jaxgac.training.settings import Settings
 from jaxgac.types import EnvSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Fields that version 1 lacks have defaults which give its behaviour.
 CONFIG_FILE, DEMOS_FILE = "config.json", "demos.npz"
+BEGUN_FILE = ".begun"  # Marks demonstrations as our own copy, until there is a config.
 MAX_STEPS, MAX_SEED = 2 * 10**9, 2**31 - 1
+_ONE_CPU = Hardware("cpu", 1)
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "mujoco", "dm-control", "numpy")
 
 
 class Request(NamedTuple):
     """The arguments of `train`. None stands for the default or, in an earlier run, for what it used."""
 
-    task: str | None
-    method: str | None
-    preset: str | os.PathLike | None
-    demos: DemoSource | None
-    num_demos: int | None
-    steps: int | None
-    seed: int | None
-    backend: str | None
-    overrides: Mapping[str, Any]
+    task: str | None = None
+    method: str | None = None
+    preset: str | os.PathLike | None = None
+    demos: DemoSource | None = None
+    num_demos: int | None = None
+    steps: int | None = None
+    seed: int | None = None
+    backend: str | None = None
+    overrides: Mapping[str, Any] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Config:
     spec: EnvSpec
     demos: DemoSummary | None
     versions: dict[str, str]
+    hardware: Hardware = _ONE_CPU  # What the settings were sized for.
     format_version: int = FORMAT_VERSION
 
     @property
@@ -66,8 +70,17 @@ class Config:
         """The run's length, rounded up so that every environment takes the same number of steps."""
         return -(-self.steps // self.settings.loop.num_envs)
 
-    def write(self, folder: Path) -> None:
+    @property
+    def env_steps(self) -> int:
+        return self.iterations * self.settings.loop.num_envs
+
+    def write(self, folder: Path, demos: Demonstrations | None) -> None:
+        """The config makes a folder a run, so it comes after the demonstrations."""
+        if demos and not (folder / CONFIG_FILE).exists():
+            (folder / BEGUN_FILE).touch()
+            demos.save(folder / DEMOS_FILE)
         write_text(folder / CONFIG_FILE, json.dumps(dataclasses.asdict(self), indent=2) + "\n")
+        (folder / BEGUN_FILE).unlink(missing_ok=True)
 
 
 def read_config(folder: Path) -> Config:
@@ -78,14 +91,14 @@ def read_config(folder: Path) -> Config:
     return read_versioned(path, Config, FORMAT_VERSION)
 
 
-def new_config(request: Request) -> tuple[Config, Demonstrations | None]:
+def new_config(request: Request, hardware: Hardware) -> tuple[Config, Demonstrations | None]:
     """Checks a request for a new run and fills in its defaults. Nothing is compiled."""
     task = "walker_walk" if request.task is None else request.task
     method = "gac" if request.method is None else request.method
     preset_name = "fast" if request.preset is None else request.preset
     check_name("method", method, METHODS)
-    spec, preset = describe_task(task), read_preset(preset_name)
-    settings = check_settings(preset.values | flatten(request.overrides))
+    spec, preset = describe_task(task), read_preset(preset_name, hardware.accelerator)
+    settings = _sized(preset.values, request.overrides, hardware)
     steps = preset.steps.get(task, preset.steps["default"]) if request.steps is None else request.steps
     seed = 0 if request.seed is None else request.seed
     check_range("steps", steps, 1, MAX_STEPS)
@@ -106,10 +119,11 @@ def new_config(request: Request) -> tuple[Config, Demonstrations | None]:
         preset=str(preset_name),
         steps=int(steps),
         seed=int(seed),
-        backend=resolve_backend("auto" if request.backend is None else request.backend),
+        backend=resolve_backend("auto" if request.backend is None else request.backend, hardware.platform),
         settings=_without_demo_actions(settings) if demos and demos.actions is None else settings,
         spec=spec,
         demos=summary,
+        hardware=hardware,
         versions={"jaxgac": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES},
     )
     return config, demos
@@ -125,8 +139,11 @@ def resumed_config(request: Request, folder: Path) -> tuple[Config, Demonstratio
     stored = _flat(config.settings)
     # A built-in preset is known by its name, because a later release may tune its values.
     from_file = request.preset is not None and request.preset not in PRESETS
-    values = read_preset(request.preset).values if request.preset is not None and from_file else stored
-    settings = check_settings(values | flatten(request.overrides))
+    if request.preset is not None and from_file:
+        values = read_preset(request.preset, config.hardware.accelerator).values
+        settings = _sized(values, request.overrides, config.hardware)
+    else:
+        settings = check_settings(stored | flatten(request.overrides or {}))
     asked: Flat = _flat(_without_demo_actions(settings) if demos and demos.actions is None else settings)
     asked |= {
         "task": request.task,
@@ -156,7 +173,20 @@ def resumed_config(request: Request, folder: Path) -> tuple[Config, Demonstratio
         )
     steps = config.steps if request.steps is None else request.steps
     check_range("steps", steps, 1, MAX_STEPS)
-    return dataclasses.replace(config, steps=int(steps)), demos
+    return dataclasses.replace(config, steps=int(steps), format_version=FORMAT_VERSION), demos
+
+
+def _sized(values: Flat, overrides: Mapping[str, Any] | None, hardware: Hardware) -> Settings:
+    """Rounds a preset's environments up so that all devices get as many, and its updates along with them."""
+    asked = flatten(overrides or {})
+    loop = check_settings(values | asked).loop
+    if "loop.num_envs" not in asked:
+        num_envs = -(-loop.num_envs // hardware.devices) * hardware.devices
+        values = values | {
+            "loop.num_envs": num_envs,
+            "loop.updates": round(loop.updates * num_envs / loop.num_envs),
+        }
+    return check_settings(values | asked)
 
 
 def _requested_demos(request: Request, task: str, method: str) -> Demonstrations | None:

@@ -8,8 +8,18 @@ from pathlib import Path
 
 import filelock
 
+from jaxgac.data.demos import Demonstrations
 from jaxgac.errors import InputError
-from jaxgac.training.config import CONFIG_FILE
+from jaxgac.training.config import (
+    BEGUN_FILE,
+    CONFIG_FILE,
+    DEMOS_FILE,
+    Config,
+    Request,
+    new_config,
+    resumed_config,
+)
+from jaxgac.training.devices import Hardware
 
 _LOCK_FILE = ".lock"
 
@@ -19,9 +29,16 @@ def holds_run(folder: Path) -> bool:
     if (folder / CONFIG_FILE).is_file():
         return True
     # Hidden files are a file manager's, or are left from a run that was killed as it began.
-    if folder.is_file() or any(not path.name.startswith(".") for path in folder.glob("*")):
+    ours = (".", DEMOS_FILE) if (folder / BEGUN_FILE).exists() else "."
+    if folder.is_file() or any(not path.name.startswith(ours) for path in folder.glob("*")):
         raise InputError(f"{folder} exists and is not a run. Choose a new or empty folder for --out.")
     return False
+
+
+def plan_run(
+    request: Request, folder: Path | None, hardware: Hardware
+) -> tuple[Config, Demonstrations | None]:
+    return resumed_config(request, folder) if folder and holds_run(folder) else new_config(request, hardware)
 
 
 def fresh_folder(name: str) -> Path:

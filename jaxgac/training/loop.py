@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jaxgac.data.normalizer import NormalizedSource, Normalizer
 from jaxgac.data.replay import Replay, n_step_batch
 from jaxgac.envs import Env, EnvState
+from jaxgac.parallel import DeviceSource, uniform
 from jaxgac.training.methods import Learner, Model
 from jaxgac.training.settings import Settings
 from jaxgac.types import Array, Batch, Key, Metrics, Transition
@@ -39,6 +40,7 @@ class Loop:
     settings: Settings
     env: Env
     learner: Learner
+    axis_name: str | None = None  # Of the devices that share the environments, the replay buffer and batches.
 
     @property
     def random_iterations(self) -> int:
@@ -99,8 +101,10 @@ class Loop:
     def _collect(
         self, model: Model, env_state: EnvState, at_random: Array, key: Key
     ) -> tuple[EnvState, Transition]:
-        action = self.learner.agent.act(model.agent, model.normalizer(env_state.observation), key)
-        action = jnp.where(at_random, jax.random.uniform(key, action.shape, action.dtype, -1, 1), action)
+        action = self.learner.agent.act(
+            model.agent, model.normalizer(env_state.observation), key, self.axis_name
+        )
+        action = jnp.where(at_random, 2 * uniform(key, action, self.axis_name) - 1, action)
         env_state, row = self.env.step(env_state, self.env.spec.to_task_units(action))
         # Where the reward is learned, the task's own goes no further than this line.
         return env_state, row._replace(action=action, reward=None if self.learner.reward else row.reward)
@@ -117,30 +121,33 @@ class Loop:
         def fit() -> Normalizer:
             seen = replay.transitions.observation[: self.random_iterations]
             shown = [] if demos is None else [(1.0, demos.transitions.observation[:, 0])]
-            return Normalizer.fit([(3.0, seen.reshape(-1, seen.shape[-1])), *shown])
+            return Normalizer.fit([(3.0, seen.reshape(-1, seen.shape[-1])), *shown], self.axis_name)
 
         if demos is None:
             rate = jnp.where(replay.added > self.random_iterations, 1 / replay.added, 0)
-            current = current.follow(row.observation, rate)
+            current = current.follow(row.observation, rate, self.axis_name)
         return jax.lax.cond(replay.added == self.random_iterations, fit, lambda: current)
 
     def _sample_batch(self, model: Model, replay: Replay, demos: Replay | None, key: Key) -> Batch:
         settings = self.settings.agent
         replay_key, demo_key = jax.random.split(key)
         from_demos = 0 if demos is None else int(self.settings.loop.demo_share * settings.batch_size)
-        source = NormalizedSource(replay, model.normalizer)
+        source = DeviceSource(NormalizedSource(replay, model.normalizer), self.axis_name)
         window = source.sample(replay_key, settings.batch_size - from_demos, settings.n_step)
         if demos is not None and from_demos:
-            shown = NormalizedSource(demos, model.normalizer).sample(demo_key, from_demos, settings.n_step)
+            shown = DeviceSource(NormalizedSource(demos, model.normalizer), self.axis_name).sample(
+                demo_key, from_demos, settings.n_step
+            )
             window = jax.tree.map(lambda *parts: jnp.concatenate(parts), window, shown)
-        return n_step_batch(window, self.learner.rewards(model, window.transitions), settings.discount)
+        rewards = self.learner.rewards(model, window.transitions, settings.discount)
+        return n_step_batch(window, rewards, settings.discount)
 
     def _update_agent(
         self, model: Model, replay: Replay, demos: Replay | None, key: Key
     ) -> tuple[Model, Metrics]:
         sample_key, update_key, track_key = jax.random.split(key, 3)
         batch = self._sample_batch(model, replay, demos, sample_key)
-        agent_state, metrics = self.learner.agent.update(model.agent, batch, update_key)
+        agent_state, metrics = self.learner.agent.update(model.agent, batch, update_key, self.axis_name)
         model = model._replace(agent=agent_state)
         if self.learner.reward:
             model, tracked = self._call_reward(self.learner.reward.track, model, replay, demos, track_key)
@@ -159,5 +166,6 @@ class Loop:
     ) -> tuple[Model, Metrics]:
         assert demos is not None
         sources = [NormalizedSource(store, model.normalizer) for store in (replay, demos)]
-        reward_state, metrics = function(model.reward, self.learner.agent.policy(model.agent), *sources, key)
+        policy = self.learner.agent.policy(model.agent, self.axis_name)
+        reward_state, metrics = function(model.reward, policy, *sources, key, self.axis_name)
         return model._replace(reward=reward_state), metrics

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 
@@ -52,17 +52,16 @@ class Learner:
         """The action without noise, from a raw observation and in the task's own units."""
         return self.spec.to_task_units(self.agent.act(model.agent, model.normalizer(observation)))
 
-    def rewards(self, model: Model, steps: Transition) -> Array:
+    def rewards(self, model: Model, steps: Transition, discount: float) -> Array:
         """The rewards that the agent learns from, for standardised transitions."""
         if self.reward:
-            theta = self.reward.parameters(model.reward)
-            return self.reward.reward(theta, steps.observation, steps.action, steps.next_observation)
+            return self.reward.payoff(self.reward.parameters(model.reward), steps, discount)
         assert steps.reward is not None
         return steps.reward
 
 
-def make_learner(method: str, settings: Settings, spec: EnvSpec) -> Learner:
+def make_learner(method: str, settings: Settings, spec: EnvSpec, reward_network: Any = None) -> Learner:
     check_name("method", method, METHODS)
     make_agent, make_reward = METHODS[method]
-    reward = make_reward(settings.reward, spec) if make_reward else None
+    reward = make_reward(settings.reward, spec, reward_network) if make_reward else None
     return Learner(spec, make_agent(settings.agent, spec), reward)

@@ -6,15 +6,14 @@ Settings travel as flat dicts with dotted keys, such as `{"agent.discount": 0.99
 import dataclasses
 import functools
 import os
-import tomllib
 import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pydantic
-
 from jaxgac.errors import InputError, check_name
+from jaxgac.files import read_toml
+from jaxgac.rewards.inputs import Names
 from jaxgac.training.settings import Settings
 
 PRESETS = ("fast", "paper")
@@ -34,25 +33,26 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
     return flat
 
 
-def read_preset(preset: str | os.PathLike) -> Preset:
-    """Reads a built-in preset or a TOML file, on top of the preset that its `base` names (`fast` if none)."""
+def read_preset(preset: str | os.PathLike, accelerator: bool = False) -> Preset:
+    """Reads a built-in preset or a TOML file, on top of the preset that its `base` names (`fast` if none).
+
+    With `accelerator`, each file's own `[accelerator]` tables replace its other values.
+    """
     path = _BUILT_IN / f"{preset}.toml" if preset in PRESETS else Path(preset).expanduser()
     if not path.suffix and not path.is_file():
         check_name("preset", str(preset), PRESETS)
-    try:
-        tree = tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the preset {preset}: {error}") from error
-    base, steps = tree.pop("base", "fast"), tree.pop("steps", {})
+    tree = read_toml(path, "preset")
+    base, larger = tree.pop("base", "fast"), tree.pop("accelerator", {})
+    if not isinstance(larger, dict):
+        raise InputError(f"In the preset {preset}, accelerator must be a table of settings.")
     check_name("base preset", base, PRESETS)
-    below = Preset({}, {}) if preset == "fast" else read_preset(base)
-    steps = steps if isinstance(steps, dict) else {"default": steps}
-    return Preset(below.values | flatten(tree), steps if "default" in steps else below.steps | steps)
-
-
-@functools.cache
-def _checker() -> pydantic.TypeAdapter[Settings]:
-    return pydantic.TypeAdapter(Settings)
+    # `paper` is one setting for all hardware.
+    values, steps = ({}, {}) if preset == "fast" else read_preset(base, accelerator and preset != "paper")
+    for layer in (tree, larger) if accelerator else (tree,):
+        own = layer.pop("steps", {})
+        own = own if isinstance(own, dict) else {"default": own}
+        values, steps = values | flatten(layer), own if "default" in own else steps | own
+    return Preset(values, steps)
 
 
 def _types(cls: Any) -> dict[str, Any]:
@@ -64,14 +64,22 @@ def _types(cls: Any) -> dict[str, Any]:
 
 def check_settings(values: Flat) -> Settings:
     """Checks every name, type and range. Values may be text, as they are on the command line."""
+    import pydantic  # The loop itself must run without it.
+
     types = flatten(_types(Settings))
     tree: dict[str, Any] = {}
     for name, value in values.items():
         check_name("setting", name, types)
+        if types[name] == Names:
+            value = [
+                str(x).strip()
+                for x in (value if isinstance(value, list | tuple) else str(value).split(","))
+                if x != ""
+            ]
         *sections, leaf = name.split(".")
         functools.reduce(lambda node, section: node.setdefault(section, {}), sections, tree)[leaf] = value
     try:
-        settings = _checker().validate_python(tree)
+        settings = pydantic.TypeAdapter(Settings).validate_python(tree)
     except pydantic.ValidationError as errors:
         error = errors.errors()[0]
         name = ".".join(map(str, error["loc"]))
@@ -86,6 +94,25 @@ def check_settings(values: Flat) -> Settings:
     return settings
 
 
-def load_settings(preset: str | os.PathLike = "fast", overrides: Mapping[str, Any] | None = None) -> Settings:
+def trusted_settings(values: Flat, cls: Any = Settings, prefix: str = "") -> Any:
+    """Builds settings without a check, and so without pydantic."""
+    return cls(
+        **{
+            field.name: trusted_settings(values, field.type, f"{prefix}{field.name}.")
+            if dataclasses.is_dataclass(field.type)
+            else tuple(value)
+            if isinstance(value := values[prefix + field.name], list)
+            else value
+            for field in dataclasses.fields(cls)
+        }
+    )
+
+
+def load_settings(
+    preset: str | os.PathLike = "fast",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    accelerator: bool = False,
+) -> Settings:
     """Returns a preset's settings, with `overrides` such as `{"reward.estimator": "td"}`."""
-    return check_settings(read_preset(preset).values | flatten(overrides or {}))
+    return check_settings(read_preset(preset, accelerator).values | flatten(overrides or {}))

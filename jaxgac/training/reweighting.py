@@ -3,21 +3,29 @@
 import functools
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import special
 
-from jaxgac.envs import EnvState
-from jaxgac.errors import InputError, check_name, number
-from jaxgac.score.estimators import closed_form_score
+from jaxgac.errors import InputError, check_name, check_range, number
+from jaxgac.machine import check_memory
+from jaxgac.score.on_policy import advantage_coefficients
 from jaxgac.score.prediction import Prediction, Trust
-from jaxgac.training.evaluation import evaluation_key
+from jaxgac.training.evaluation import Episodes, evaluation_key, play
 from jaxgac.training.run import Run
-from jaxgac.types import Array, Key, PyTree, Transition, path_name
+from jaxgac.types import Array, Key, Transition, path_name
 
-_CANDIDATES = 32  # Actions drawn from the policy at each step, of which one is taken.
+_CANDIDATES = 16  # Actions drawn from the policy at each step, of which one is taken.
+_MAX_EPISODES = 10_000
+
+
+class _Choice(NamedTuple):
+    typical: Array  # The candidates' mean features.
+    centred: Array  # The taken one's, less that mean.
+    signs: Array  # The second and fourth moments of the change in log-probability, and the divergence.
 
 
 def _parameters(run: Run) -> dict[str, np.ndarray]:
@@ -46,84 +54,93 @@ def _parse(
 
 
 def predict(run: Run, change: Mapping[str, Any], episodes: int) -> Prediction:
-    """Plays the noisy policy, and then its reweighted form with the same start states and noise."""
-    model, spec, learner, rewards = run.model, run.config.spec, run.learner, run.reward_learner
+    """Plays the noisy policy, fits the scores to those episodes, and plays the reweighted policy."""
+    model, spec, rewards = run.model, run.config.spec, run.reward_learner
     deltas = _parameters(run)
     places = _parse(change, deltas)
-    env, policy = run.env(episodes), learner.agent.policy(model.agent)
+    check_range("episodes", episodes, 2, _MAX_EPISODES)
+    env, policy = run.env(episodes), run.learner.agent.policy(model.agent)
     parts = [*(name for name, _ in spec.observation_layout), "action"]
     borders = np.cumsum([size for _, size in spec.observation_layout])
     coefficients = np.concatenate([deltas[name] for name in parts])
 
-    def inputs(steps: Transition) -> Array:
-        """The state reached and the action taken, back in the task's units."""
-        reached = model.normalizer.mean + model.normalizer.std * steps.next_observation
-        return jnp.concatenate([reached, spec.to_task_units(steps.action)], -1)
+    def inputs(raw: Transition) -> Array:
+        return jnp.concatenate([raw.next_observation, raw.action], -1)
 
-    def reward_fn(amount: Array, steps: Transition) -> Array:
+    def changed_reward(amount: Array, raw: Transition) -> Array:
         theta = jax.tree.map_with_path(
             lambda path, leaf: leaf + amount * deltas[path_name(path)], run.reward_parameters
         )
-        return (
-            rewards.reward(theta, steps.observation, steps.action, steps.next_observation)
-            + amount * inputs(steps) @ coefficients
+        steps = model.normalizer.transition(raw)
+        learned = rewards.reward(
+            theta, steps.observation, spec.from_task_units(raw.action), steps.next_observation
         )
+        return learned + amount * inputs(raw) @ coefficients
 
-    # With the whole change as its one parameter, this reward's score is `score . change`.
-    sample, ridge = model.normalizer.transition(run.sample), run.config.settings.reward.ridge
-    score = closed_form_score(reward_fn, jnp.zeros(()), policy, sample, ridge)
-
-    def choose(amount: Array, observation: Array, key: Key) -> tuple[Array, PyTree]:
+    def choose(tilt: Array, observation: Array, key: Key) -> tuple[Array, _Choice]:
         action_key, choice_key = jax.random.split(key)
-        candidates = policy.sample(
-            jnp.broadcast_to(observation, (_CANDIDATES, *observation.shape)), action_key
+        seen = jnp.repeat(model.normalizer(observation)[:, None], _CANDIDATES, 1)
+        candidates = policy.sample(seen, action_key)
+        features = policy.features(seen, candidates)
+        typical = features.mean(1)
+        shift = (features - typical[:, None]) @ tilt
+        weights, taken = (
+            jax.nn.softmax(shift),
+            (jnp.arange(episodes), jax.random.categorical(choice_key, shift)),
         )
-        shift = amount * jax.vmap(score, (None, 0))(observation, candidates)
-        shift -= shift.mean()
-        weights = jax.nn.softmax(shift)
-        signs = (
-            weights @ shift**2,
-            weights @ shift**4,
-            weights @ jax.nn.log_softmax(shift) + np.log(_CANDIDATES),
-        )
-        return candidates[jax.random.categorical(choice_key, shift)], signs
+        terms = jnp.stack([shift**2, shift**4, jax.nn.log_softmax(shift) + np.log(_CANDIDATES)], -1)
+        signs = (weights[..., None] * terms).sum(1)
+        return spec.to_task_units(candidates[taken]), _Choice(typical, features[taken] - typical, signs)
 
     @jax.jit
-    def play(amount: Array, key: Key) -> tuple[dict[str, Array], PyTree]:
-        def step(state: EnvState, key: Key) -> tuple[EnvState, PyTree]:
-            keys = jax.random.split(key, episodes)
-            action, signs = jax.vmap(functools.partial(choose, amount))(
-                model.normalizer(state.observation), keys
-            )
-            state, steps = env.advance(state, spec.to_task_units(action))
-            return state, (model.normalizer.transition(steps)._replace(action=action), signs)
+    def fit(played: Episodes) -> tuple[Array, Array]:
+        """With the whole change as the reward's one parameter, the score is `score . change`."""
+        raw, (typical, centred, _) = played.transitions, played.notes
+        gradient = jax.jvp(lambda amount: changed_reward(amount, raw), (0.0,), (1.0,))[1][..., None]
+        data = typical, centred, gradient, jnp.where(raw.terminated, 0, policy.discount), played.valid
+        halves = jnp.hstack([advantage_coefficients(*(x[half::2] for x in data)) for half in (0, 1)])
+        first, second = jnp.moveaxis(played.valid[..., None] * (centred @ halves), -1, 0)
+        size = jnp.linalg.norm(first) * jnp.linalg.norm(second)
+        return halves.mean(1) / policy.temperature, jnp.where(size > 0, (first * second).sum() / size, 1)
 
-        keys = jax.random.split(jax.random.fold_in(key, 1), spec.episode_length)
-        _, (steps, signs) = jax.lax.scan(step, env.reset(key), keys)
-        means = dict(zip(parts, jnp.split(inputs(steps).mean((0, 1)), borders), strict=True))
-        statistics = {
-            "return_mean": steps.reward.sum(0).mean(),
-            "learned_reward": reward_fn(jnp.zeros(()), steps).mean(),
-        }
-        statistics |= {
-            f"mean_{text}": means[name][index].mean()
-            for text, (name, index) in places.items()
-            if name in means
-        }
-        return statistics, jax.tree.map(jnp.mean, signs)
+    def statistics(played: Episodes) -> dict[str, np.ndarray]:
+        """One value for each episode."""
+        raw, lengths = played.transitions, played.valid.sum(1)
+        means = dict(
+            zip(parts, jnp.split(played.total(inputs(raw)) / lengths[:, None], borders, 1), strict=True)
+        )
+        found = {} if raw.reward is None else {"return_mean": played.total(raw.reward)}
+        found["learned_reward"] = played.total(changed_reward(jnp.zeros(()), raw)) / lengths
+        for text, (name, index) in places.items():
+            if name in means:
+                found[f"mean_{text}"] = means[name][:, *index].reshape(episodes, -1).mean(1)
+        return {name: np.asarray(values, float) for name, values in found.items()}
 
     key = evaluation_key(run.config.seed)
-    (baseline, _), (predicted, signs) = (
-        jax.tree.map(float, play(np.float32(amount), key)) for amount in (0, 1)
+    play_tilted = jax.jit(lambda tilt: play(env, functools.partial(choose, tilt), key))
+    width = jax.eval_shape(policy.features, run.sample.observation, run.sample.action).shape[-1]
+    check_memory(
+        3.0 * episodes * spec.episode_length * width, f"Playing {episodes} episodes", "Ask for fewer."
     )
-    note = (
-        f"Both columns are means over {episodes} episodes of the policy with its noise. The trust line "
-        "covers only the step's size: learned scores can be wrong, even in sign, for a term in the state."
+    played = play_tilted(jnp.zeros(width))
+    before, (tilt, agreement) = statistics(played), fit(played)
+    played = play_tilted(tilt)
+    after, (*moments, kl) = (
+        statistics(played),
+        (played.total(played.notes.signs).sum(0) / played.valid.sum()).tolist(),
     )
     return Prediction(
         {text: float(delta) for text, delta in change.items()},
-        baseline,
-        predicted,
-        Trust.of(signs[:2], signs[2]),
-        notes=(note,),
+        {name: float(values.mean()) for name, values in before.items()},
+        {name: float(values.mean()) for name, values in after.items()},
+        Trust.of(moments, kl, float(agreement)),
+        interval={name: _limits(after[name]) for name in after},
+        change_interval={name: _limits(after[name] - before[name]) for name in after},
+        notes=(f"Figures are means over {episodes} episodes of the policy with its noise.",),
     )
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    """Student's 95% interval for the mean."""
+    margin = special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
+    return float(values.mean() - margin), float(values.mean() + margin)

@@ -1,5 +1,6 @@
 """A trained run: its policy, its reward and its Bellman score, as functions of raw observations."""
 
+import dataclasses
 import functools
 import json
 import os
@@ -17,6 +18,7 @@ from jaxgac.envs import Env, make_env
 from jaxgac.errors import InputError, check_range
 from jaxgac.training.checkpoints import Checkpoints
 from jaxgac.training.config import MAX_SEED, Config, read_config
+from jaxgac.training.devices import share_gpu_memory
 from jaxgac.training.evaluation import Evaluation, evaluation_key, make_evaluator, play
 from jaxgac.training.methods import Model, make_learner
 from jaxgac.training.metrics import Row, read_metrics
@@ -48,6 +50,7 @@ def read_result(folder: Path) -> dict[str, Any] | None:
 
 def load(folder: str | os.PathLike) -> "Run":
     """Opens the newest checkpoint of a run, without reading its replay buffer."""
+    share_gpu_memory()
     path = Path(folder).expanduser()
     return Run(path, read_config(path))
 
@@ -75,7 +78,11 @@ class Run:
             raise InputError(f"The run in {path} has no checkpoint yet.")
         self.path, self.config, self.env_steps = path, config, env_steps
         self.result = (result := read_result(path)) and result | {"run": str(path)}
-        self.learner = make_learner(config.method, config.settings, config.spec)
+        # Rounding is for the speed of training. A user's queries get every digit.
+        exact = dataclasses.replace(config.settings.agent, precision="float32")
+        self.learner = make_learner(
+            config.method, dataclasses.replace(config.settings, agent=exact), config.spec
+        )
         like = jax.eval_shape(self.learner.init, jax.random.key(0))
         self.model: Model = checkpoints.restore(env_steps, "model", like)
         self.sample = checkpoints.restore(env_steps, "sample", _sample_shapes(config.spec))
@@ -137,15 +144,19 @@ class Run:
     ) -> Evaluation:
         """Plays episodes without noise, by default from the start states that training was evaluated on."""
         env = self.env(episodes, task, backend)
-        return make_evaluator(env, self.learner, self._seed(seed))(self.model)
+        return make_evaluator(env, self.learner)(self.model, self._seed(seed))
 
     def record(
         self, episodes: int, *, task: str | None = None, backend: str = "auto", seed: int | None = None
     ) -> Demonstrations:
         """Plays the same episodes as `evaluate`, and returns them as demonstrations."""
         env, key = self.env(episodes, task, backend), evaluation_key(self._seed(seed))
-        played = jax.jit(functools.partial(play, env, self.learner))(self.model, key)
-        steps, qpos, next_qpos = jax.tree.map(lambda x: np.asarray(x).reshape(-1, *x.shape[2:]), played)
+        played = jax.jit(lambda model: play(env, lambda x, _: (self.learner.act(model, x), None), key))(
+            self.model
+        )
+        steps, _, _, (qpos, next_qpos) = jax.tree.map(
+            lambda x: np.asarray(x)[np.asarray(played.valid)], played
+        )
         return load_demos(
             {
                 "observations": steps.observation,

@@ -10,7 +10,7 @@ from jaxgac.training.loop import Loop
 from jaxgac.training.methods import make_learner
 from tests.helpers import TINY, assert_same_bits, counter_task
 
-SETTINGS = TINY | {"loop.random_steps": 10, "loop.replay_size": 2_018, "reward.every": 4}
+SETTINGS = TINY | {"loop.num_envs": 2, "loop.random_steps": 10, "loop.replay_size": 2_018, "reward.every": 4}
 DISTANCE = np.arange(5.0)
 DEMOS = {
     "observations": np.stack([DISTANCE, np.full(5, 7)], 1),

@@ -37,13 +37,13 @@ def copy(gac_run, tmp_path):
 
 def test_a_run_split_across_processes_equals_an_unbroken_one(gac_run, tmp_path):
     first = command("train", *TINY_FLAGS, "--steps=1001", "--out=a b", "--json", cwd=tmp_path)
-    assert json.loads(first.stdout)["env_steps"] == 1002
+    assert json.loads(first.stdout)["env_steps"] == 1004
     moved = (tmp_path / "a b").rename(tmp_path / "moved")
     assert "eval/return_mean" in read_metrics(moved)[-1]
     # What a kill leaves behind: rows past the checkpoint, a torn line and half a save.
     with (moved / "metrics.jsonl").open("a") as file:
         file.write('{"env_steps": 1200, "seconds": 99}\n{"env_st')
-    shutil.copytree(moved / "checkpoints/1002/model", moved / "checkpoints/1200.orbax-checkpoint-tmp/model")
+    shutil.copytree(moved / "checkpoints/1004/model", moved / "checkpoints/1200.orbax-checkpoint-tmp/model")
 
     resumed = jaxgac.train(out=moved, steps=2400, progress=False)
     assert_same_bits(whole_state(moved, 2400), whole_state(gac_run.path, 2400))
@@ -62,7 +62,7 @@ def test_rows_and_files_of_a_run(gac_run):
     config = json.loads((gac_run.path / "config.json").read_text())
     assert config["demos"]["sha256"] == jaxgac.load_demos("cartpole_swingup", 1).sha256()
     assert config["spec"]["observation_layout"] == [["position", 3], ["velocity", 2]]
-    assert (config["format_version"], config["versions"]["jax"]) == (1, jax.__version__)
+    assert (config["format_version"], config["versions"]["jax"]) == (2, jax.__version__)
 
 
 def test_repeating_a_finished_run_changes_nothing(gac_run, copy):

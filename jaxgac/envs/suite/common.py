@@ -1,6 +1,8 @@
 """What the suite's tasks share: their models, their start poses and the shapes of their rewards."""
 
 import importlib.resources
+import os
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +16,8 @@ X, Z = 0, 2
 
 def load_model(domain: str) -> mujoco.MjModel:
     """Compiles a domain's model file. `dm_control.suite` is not imported, because that loads OpenGL."""
-    path = importlib.resources.files("dm_control") / "suite" / f"{domain}.xml"
+    folder = os.environ.get("JAXGAC_MODELS")  # A copy of the suite's files, where it is not installed.
+    path = (Path(folder) if folder else importlib.resources.files("dm_control") / "suite") / f"{domain}.xml"
     spec = mujoco.MjSpec.from_file(str(path))
     spec.option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # Unused, and MJX refuses it.
     # `settotalmass` is deprecated, and warns at every compile, so the masses are scaled afterwards.

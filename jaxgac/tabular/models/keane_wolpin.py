@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgac.errors import InputError
+from jaxgac.machine import check_memory
 from jaxgac.tables import TableSource, read_table
 from jaxgac.tabular.mdp import MDP, Sparse
-from jaxgac.tabular.memory import check_memory
 from jaxgac.tabular.model import Model, State
 from jaxgac.tabular.models.family import Data, Dynamics, Family
 from jaxgac.tabular.panel import locate, read_histories

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgac.errors import InputError, check_name
+from jaxgac.files import read_toml
+from jaxgac.machine import check_memory
 from jaxgac.tables import TableSource, read_table
 from jaxgac.tabular.mdp import MDP, Sparse
-from jaxgac.tabular.memory import check_memory
 from jaxgac.tabular.model import Model, State
 from jaxgac.tabular.models.family import Data, Dynamics, Family
 from jaxgac.tabular.models.terms import evaluate_term
@@ -58,10 +58,7 @@ def family(path: Path) -> Family:
 def _read_spec(path: Path) -> Spec:
     import pydantic  # Slow to import, and the other models do not need it.
 
-    try:
-        contents = tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the model {path}: {error}") from error
+    contents = read_toml(path, "model")
     try:
         for key in contents:
             check_name("key", key, [field.name for field in dataclasses.fields(Spec)])

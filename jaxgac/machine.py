@@ -1,8 +1,14 @@
-"""Refusing work that cannot fit, before any of it is allocated."""
+"""What this machine has: its cores, and the memory for work that is refused if it cannot fit."""
+
+import os
 
 import psutil
 
 from jaxgac.errors import InputError
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_memory(numbers: float, work: str, advice: str) -> None:

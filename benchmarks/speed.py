@@ -1,0 +1,196 @@
+"""jaxgac beside its peers. Run it on an idle machine:  python -m benchmarks.speed [PART...] [--patience=SECONDS]
+
+It installs the peers in an environment of their own, keeps its figures in results/speed.json, and rewrites
+the table in docs/benchmarks.md. A part that is not named keeps its earlier rows.
+"""
+
+import argparse
+import importlib.metadata
+import json
+import math
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxgac.training.metrics import read_metrics
+
+HERE = Path(__file__).parent
+RESULTS, DOCS = HERE / "results" / "speed.json", HERE.parent / "docs" / "benchmarks.md"
+PEERS = "sbx-rl==0.28.*", "stable-baselines3==2.9.*", "dm-control", "shimmy"
+SEEDS = (100, 101, 102)
+Rows = Iterator[tuple[str, str, str]]  # The work, what was measured, and the target.
+
+
+def against(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else '**missed**'}"
+
+
+def listed(values: list[float]) -> str:
+    return ", ".join(f"{value:.0f}" if math.isfinite(value) else "not reached" for value in values)
+
+
+class Benchmark:
+    def __init__(self, peers: Path, patience: float, scratch: Path) -> None:
+        self.peers, self.patience, self.scratch = peers, patience, scratch
+
+    def peer(self, *arguments: object) -> list[str]:
+        if not (python := self.peers / "bin" / "python").exists():
+            subprocess.run([sys.executable, "-m", "venv", self.peers], check=True)
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS], check=True)
+        return [str(python), "-P", str(HERE / "peers.py"), *map(str, arguments)]
+
+    def own(self, *arguments: object) -> dict:
+        command = [sys.executable, "-m", "benchmarks.throughput", *map(str, arguments)]
+        return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+    def command(self, cache: str, *arguments: object) -> subprocess.Popen:
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(self.scratch / cache)}
+        argv = [sys.executable, "-m", "jaxgac", *map(str, arguments)]
+        return subprocess.Popen(argv, stdout=subprocess.DEVNULL, env=environment)
+
+    def seconds(self, *arguments: object) -> float:
+        began = time.perf_counter()
+        assert self.command("warm", *arguments).wait() == 0
+        return time.perf_counter() - began
+
+    def until(self, row: str, level: float, cache: str, *flags: str) -> tuple[float, float]:
+        """The seconds and steps from launching `train` to the first row in which a figure reaches `level`."""
+        out, began = Path(tempfile.mkdtemp(dir=self.scratch)), time.perf_counter()
+        with self.command(cache, "train", f"--out={out}", *flags) as process:
+            while process.poll() is None:
+                if rows := [x for x in read_metrics(out) if x.get(row, -math.inf) >= level]:
+                    seconds = time.perf_counter() - began
+                    process.kill()
+                    return seconds, rows[0]["env_steps"]
+                time.sleep(0.1)
+        return math.inf, math.inf
+
+    def sbx_to_900(self, seed: int) -> tuple[float, float]:
+        began = time.perf_counter()
+        argv = ["timeout", str(self.patience), *self.peer("learn", seed)]
+        with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
+            for line in process.stdout or ():
+                print("SBX", seed, line, end="", file=sys.stderr)
+                if float(line.split()[1]) >= 900:
+                    process.terminate()
+                    return time.perf_counter() - began, int(line.split()[0])
+        assert time.perf_counter() - began >= self.patience, "SBX failed."
+        return math.inf, math.inf
+
+    def headline(self) -> Rows:
+        self.peer()
+        results = [
+            (
+                self.until("eval/return_mean", 900, f"cold-{seed}", f"--seed={seed}", "--steps=200000"),
+                self.sbx_to_900(seed),
+            )
+            for seed in SEEDS
+        ]
+        (ours, our_steps), (theirs, their_steps) = (
+            zip(*side, strict=True) for side in zip(*results, strict=True)
+        )
+        ratio = min(statistics.median(theirs), self.patience) / statistics.median(ours)
+        bound = "over " * (statistics.median(theirs) > self.patience)
+        yield (
+            "Time to 900, whole command, cold cache",
+            f"GAC {listed(ours)} s (steps: {listed(our_steps)}). SBX {listed(theirs)} s (steps: "
+            f"{listed(their_steps)}), given {self.patience:.0f} s. Medians: {bound}{ratio:.1f} times",
+            against("8 times", ratio >= 8),
+        )
+
+    def updates(self) -> Rows:
+        limit = self.own("peak")["operations"]
+        yield "The float32 limit: one large product", f"{limit / 1e9:.0f} GFLOP/s", ""
+        for width in (256, 1024):
+            sbx, sb3 = (
+                float(subprocess.check_output(self.peer("rate", x, width, width, 10))) for x in ("sbx", "sb3")
+            )
+            exact, rounded = (
+                self.own("sac", width, width, precision) for precision in ("float32", "bfloat16")
+            )
+            rate, share = exact["rate"], exact["rate"] * exact["operations"] / limit
+            yield (
+                f"SAC, 2 x {width}, batch {width}",
+                f"{rate:.3g} steps/s, {share:.0%} of the limit; {rounded['rate']:.3g} with bfloat16. SBX {sbx:.3g}, "
+                f"so {rate / sbx:.1f} times. Stable-Baselines3 {sb3:.3g}",
+                against("2 times SBX", rate >= 2 * sbx) if width == 256 else against("90%", share >= 0.9),
+            )
+        td = self.own("td")
+        share = td["rate"] * td["operations"] / limit
+        yield (
+            "GAC with `td`, `paper`",
+            f"{td['rate']:.3g} steps/s, {share:.0%} of the limit",
+            against("80%", share >= 0.8),
+        )
+
+    def rewards(self) -> Rows:
+        rates = self.own("gac")
+        cost = rates["sac"] / rates["gac"]
+        measured = f"{rates['gac']:,.0f} and {rates['sac']:,.0f} steps/s, so {cost:.2f} times"
+        yield "A GAC step against a SAC step, `fast`", measured, against("1.25 times", cost <= 1.25)
+        times = self.own("adjoint")
+        step, backward = (times[f"large_{name}"] / times[name] for name in ("step", "backward"))
+        measured = (
+            f"{1e3 * times['step']:.1f} ms grows {step:.0f} times; a backward pass grows {backward:.0f} times"
+        )
+        yield (
+            "The `adjoint` step, with 100 times the parameters",
+            measured,
+            against("No faster", step <= backward),
+        )
+
+    def latency(self) -> Rows:
+        helped = statistics.median(self.seconds("--help") for _ in range(5))
+        yield "`jaxgac --help`", f"{helped:.2f} s", against("0.5 s", helped <= 0.5)
+        cold, *warm = (self.until("env_steps", 1, "warm", "--set=loop.log_every=8")[0] for _ in range(4))
+        measured = f"{statistics.median(warm):.1f} s with a warm cache, {cold:.1f} s without"
+        yield "From launch to the first step", measured, against("8 s", statistics.median(warm) <= 8)
+
+    def queries(self) -> Rows:
+        run, file = self.scratch / "run", self.scratch / "recorded.npz"
+        self.seconds("train", "--steps=4000", f"--out={run}")
+        for name, flags in (("evaluate", ()), ("record", (f"--out={file}", "--overwrite"))):
+            one, many = (self.seconds(name, run, f"--episodes={n}", *flags) for n in (1, 1000))
+            yield f"`jaxgac {name}`: one episode; a million steps", f"{one:.1f} s; {many:.0f} s", ""
+        for name, (one, many) in self.own("queries", run).items():
+            yield f"`run.{name}`: one row; a million", f"{1e6 * one:.0f} µs; {many:.2g} s", ""
+        shutil.rmtree(run)
+
+
+def main() -> None:
+    names = ("headline", "updates", "rewards", "latency", "queries")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"Any of: {', '.join(names)}. Default: all.")
+    parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), help="The peers' environment.")
+    parser.add_argument("--patience", type=float, default=1800, help="Seconds that SBX is given for a seed.")
+    options = parser.parse_args()
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(options.peers, options.patience, Path(scratch))
+        for name in options.parts or names:
+            results[name] = {
+                "jax": importlib.metadata.version("jax"),
+                "rows": list(getattr(benchmark, name)()),
+            }
+            RESULTS.write_text(json.dumps(results, indent=2) + "\n")
+    rows = [
+        (*row, results[name]["jax"]) for name in names if name in results for row in results[name]["rows"]
+    ]
+    table = "\n".join(
+        f"| {' | '.join(row)} |" for row in [("Work", "Measured", "Target", "JAX"), ("---",) * 4, *rows]
+    )
+    DOCS.write_text(
+        re.sub(r"(?<=<!-- speed -->\n).*(?=<!-- /speed -->)", table + "\n", DOCS.read_text(), flags=re.S)
+    )
+    print(table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""What the speed benchmarks share."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from jaxgac.data.demos import load_demos
+from jaxgac.data.expert import expert_replay
+from jaxgac.envs import make_env
+from jaxgac.training.loop import CHUNK, Loop
+from jaxgac.training.methods import make_learner
+from jaxgac.training.program import Program
+from jaxgac.training.settings import Settings
+
+
+def medians(functions: list[Callable[[], object]], repeats: int) -> list[float]:
+    """Times the functions in turn, after one call each to compile."""
+    times: list[list[float]] = [[] for _ in functions]
+    for _ in range(repeats + 1):
+        for function, own in zip(functions, times, strict=True):
+            began = time.perf_counter()
+            jax.block_until_ready(function())
+            own.append(time.perf_counter() - began)
+    return [statistics.median(own[1:]) for own in times]
+
+
+class Training:
+    """The program behind `train` on all devices, without its folder and logs."""
+
+    def __init__(
+        self, task: str, method: str, settings: Settings, backend: str = "auto", seed: int = 0
+    ) -> None:
+        env = make_env(task, settings.loop.num_envs, backend)
+        self.learner = make_learner(method, settings, env.spec)
+        self.loop = Loop(settings, env, self.learner)
+        demos = expert_replay(load_demos(task, 1), env.spec) if self.learner.reward else None
+        self.program = Program(self.loop, demos, jax.devices())
+        self._run = self.program.runner(self.program.lower().compile())
+        self.state = self.program.start(seed)
+
+    @property
+    def steps(self) -> int:
+        return int(self.state.iteration) * self.loop.env.num_envs
+
+    def advance(self, iterations: int) -> Any:
+        stop = int(self.state.iteration) + iterations
+        for _ in range(-(-iterations // CHUNK)):
+            self.state = self._run(self.state, stop)
+        return jax.block_until_ready(self.state.iteration)

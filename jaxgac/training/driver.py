@@ -1,0 +1,159 @@
+"""Runs the compiled loop chunk by chunk, and logs, evaluates and saves between chunks."""
+
+import concurrent.futures
+import contextlib
+import logging
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from jaxgac.data.expert import expert_replay
+from jaxgac.envs import make_env
+from jaxgac.errors import TrainingError
+from jaxgac.training.devices import choose_devices, is_lead, on_any_host
+from jaxgac.training.evaluation import Evaluation, make_evaluator
+from jaxgac.training.journal import Journal
+from jaxgac.training.loop import Loop, TrainState
+from jaxgac.training.methods import Model, make_learner
+from jaxgac.training.program import Program, local
+from jaxgac.training.signals import deferred_signals
+from jaxgac.types import Metrics
+
+logger = logging.getLogger(__name__)
+
+
+def drive(journals: Sequence[Journal], progress: bool) -> None:
+    """Takes runs that differ only in their seeds from their last checkpoint, or their start, to their end."""
+    _Driver(journals).finish(progress and is_lead())
+
+
+class _Driver:
+    def __init__(self, journals: Sequence[Journal]) -> None:
+        self.journals, self.first = journals, journals[0]
+        self.config = config = self.first.config
+        settings, self.num_envs = config.settings, config.settings.loop.num_envs
+        self.devices, self.done = choose_devices(self.num_envs), self.first.saved // self.num_envs
+        self._announce()
+
+        began = time.perf_counter()
+        learner = make_learner(config.method, settings, config.spec)
+        loop = Loop(settings, make_env(config.task, self.num_envs, config.backend), learner)
+        demos = expert_replay(self.first.demos, config.spec) if self.first.demos else None
+        self.program = program = Program(loop, demos, self.devices, len(journals))
+        self.evaluate = make_evaluator(
+            make_env(config.task, settings.loop.eval_episodes, config.backend), learner
+        )
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            compiled = pool.submit(program.lower().compile)
+            starts = [x.restore(program.like) if x.saved else program.start(x.config.seed) for x in journals]
+            self.state = program.join(starts)
+            self.run_chunk = program.runner(compiled.result())
+        self.compile_seconds = time.perf_counter() - began
+        logger.info("Set up and compiled in %.0f s.", self.compile_seconds)
+
+    def finish(self, progress: bool) -> None:
+        config, first = self.config, self.done
+        intervals = self.first.log_every, self.first.eval_every
+        evaluations, stepping, last_save = [], 0.0, time.perf_counter()
+        with contextlib.ExitStack() as stack:
+            caught = stack.enter_context(deferred_signals())
+            bar = stack.enter_context(self._progress_bar(progress))
+            for journal in self.journals:
+                stack.enter_context(journal)
+            if self.done == config.iterations:  # The last checkpoint was saved, but not the result.
+                evaluations = self._report()
+            while self.done < config.iterations:
+                stop = min(config.iterations, *((self.done // n + 1) * n for n in intervals))
+                stepping -= time.perf_counter()
+                self.state = self.run_chunk(self.state, stop)
+                self.done = int(self.state.iteration)
+                stepping += time.perf_counter()
+                if self.done == stop and (evaluations := self._report()):
+                    bar.set_postfix_str(", ".join(map(str, evaluations)), refresh=False)
+                bar.update(self.done * self.num_envs - bar.n)
+                waited = time.perf_counter() - last_save
+                stopped, save_due = on_any_host(
+                    bool(caught), waited >= config.settings.loop.checkpoint_seconds
+                )
+                if self.done == config.iterations or stopped or save_due:
+                    self._save()
+                    last_save = time.perf_counter()
+                if stopped and self.done < config.iterations:
+                    bar.close()
+                    for journal in self.journals:
+                        logger.warning(
+                            "Saved. Resume with: jaxgac train --out=%s", shlex.quote(str(journal.folder))
+                        )
+                    raise TrainingError(f"The run in {self.first.folder} was stopped by a signal.")
+            figures = {
+                "compile_seconds": self.compile_seconds,
+                "steps_per_second": (self.done - first) * self.num_envs / stepping if stepping else None,
+                "devices": len(self.devices),
+            }
+            for journal, evaluation in zip(self.journals, evaluations, strict=is_lead()):
+                journal.finish(evaluation.as_dict() | figures)
+
+    def _announce(self) -> None:
+        config, demos, count = self.config, self.config.demos, len(self.devices)
+        where = ", ".join(str(journal.folder) for journal in self.journals)
+        devices = f" on {count} devices" * (count > 1)
+        logger.info(
+            "Training %s on %s with %s physics%s, in %s.",
+            config.method,
+            config.task,
+            config.backend,
+            devices,
+            where,
+        )
+        if demos:
+            level = "" if demos.return_mean is None else f", with a return of {demos.return_mean:.0f}"
+            logger.info("Imitating %d of the episodes in %s%s.", demos.episodes, demos.source, level)
+        if self.done:
+            logger.info("Resuming from step %s.", f"{self.first.saved:,}")
+
+    def _report(self) -> list[Evaluation]:
+        """Writes each run's row, and returns their evaluations if any are due."""
+        evaluations = []
+        for index, journal in enumerate(self.journals):
+            model, latest = self._learned(index)
+            if not is_lead():
+                continue
+            # Before the first update, every metric is zero.
+            row = {name: float(value) for name, value in latest.items()} if any(latest.values()) else {}
+            if self.done % journal.eval_every == 0 or self.done == self.config.iterations:
+                evaluations.append(self.evaluate(model, journal.config.seed))
+                row |= evaluations[-1].as_row()
+            journal.log(self.done * self.num_envs, row)
+        return evaluations
+
+    def _save(self) -> None:
+        for index, journal in enumerate(self.journals):
+            # Orbax would compile a program for each array of the model, to split its saving among the replicas.
+            model, _ = self._learned(index)
+            journal.save(TrainState(*self.program.member(self.state, index, *TrainState._fields))._replace(model=model))
+
+    def _learned(self, index: int) -> tuple[Model, Metrics]:
+        """One run's model and latest metrics, on the host. They must be finite."""
+        model, metrics = jax.device_get(local(self.program.member(self.state, index, "model", "metrics")))
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((model, metrics))):
+            raise TrainingError(
+                f"Training in {self.journals[index].folder} diverged by step {self.done * self.num_envs:,}, "
+                "and that state was not saved. Try lower learning rates."
+            )
+        return model, metrics
+
+    def _progress_bar(self, shown: bool) -> tqdm:
+        return tqdm(
+            total=self.config.env_steps,
+            initial=self.first.saved,
+            disable=not shown,
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            miniters=1,
+            smoothing=0.05,
+            bar_format="{percentage:3.0f}%|{bar:20}| {n:,}/{total:,} steps{postfix}, {remaining} left",
+        )
