@@ -1,8 +1,8 @@
 """Speed on a GPU or TPU, in under ten minutes:  python -m benchmarks.gpu [--minutes=9]
 
-It prints one JSON line for each figure: the time to a return of 900 on walker_walk, that checkpoint's return on
-a CPU, and SAC's steps a second on MJX. It needs only JAX, Flax, Optax, chex, Orbax, absl, MuJoCo and MJX. Where
-dm_control is not installed, JAXGAC_MODELS names a copy of its `suite` folder.
+It prints one JSON line for each figure: the time to a return of 900 on walker_walk, that checkpoint's return
+on a CPU, and SAC's steps a second on MJX. It needs only JAX, Flax, Optax, chex, Orbax, absl, MuJoCo and MJX.
+Where dm_control is not installed, JAXGAC_MODELS names a copy of its `suite` folder.
 """
 
 import argparse

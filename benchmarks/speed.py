@@ -1,4 +1,4 @@
-"""jaxgac beside its peers. Run it on an idle machine:  python -m benchmarks.speed [PART...] [--patience=SECONDS]
+"""jaxgac beside its peers. Run it on an idle machine:  python -m benchmarks.speed [PART...]
 
 It installs the peers in an environment of their own, keeps its figures in results/speed.json, and rewrites
 the table in docs/benchmarks.md. A part that is not named keeps its earlier rows.
@@ -23,17 +23,13 @@ from jaxgac.training.metrics import read_metrics
 
 HERE = Path(__file__).parent
 RESULTS, DOCS = HERE / "results" / "speed.json", HERE.parent / "docs" / "benchmarks.md"
-PEERS = "sbx-rl==0.28.*", "stable-baselines3==2.9.*", "dm-control", "shimmy"
+PEERS = "sbx-rl==0.28.*", "stable-baselines3==2.9.*", "dm-control", "shimmy", "imageio"
 SEEDS = (100, 101, 102)
 Rows = Iterator[tuple[str, str, str]]  # The work, what was measured, and the target.
 
 
 def against(target: str, met: bool) -> str:
     return f"{target}: {'met' if met else '**missed**'}"
-
-
-def listed(values: list[float]) -> str:
-    return ", ".join(f"{value:.0f}" if math.isfinite(value) else "not reached" for value in values)
 
 
 class Benchmark:
@@ -72,37 +68,32 @@ class Benchmark:
                 time.sleep(0.1)
         return math.inf, math.inf
 
-    def sbx_to_900(self, seed: int) -> tuple[float, float]:
-        began = time.perf_counter()
-        argv = ["timeout", str(self.patience), *self.peer("learn", seed)]
+    def sbx_to_900(self, seed: int, limit: float) -> tuple[float, str]:
+        began, steps, best = time.perf_counter(), 0, -math.inf
+        argv = ["timeout", str(limit), *self.peer("learn", seed)]
         with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
             for line in process.stdout or ():
-                print("SBX", seed, line, end="", file=sys.stderr)
-                if float(line.split()[1]) >= 900:
+                steps, best = int(line.split()[0]), max(best, float(line.split()[1]))
+                if best >= 900:
                     process.terminate()
-                    return time.perf_counter() - began, int(line.split()[0])
-        assert time.perf_counter() - began >= self.patience, "SBX failed."
-        return math.inf, math.inf
+                    return (seconds := time.perf_counter() - began), f"{seconds:.0f} s ({steps:,} steps)"
+        assert time.perf_counter() - began >= limit, "SBX failed."
+        return math.inf, f"stopped at {limit:.0f} s ({best:.0f} at best, by step {steps:,})"
 
     def headline(self) -> Rows:
         self.peer()
-        results = [
-            (
-                self.until("eval/return_mean", 900, f"cold-{seed}", f"--seed={seed}", "--steps=200000"),
-                self.sbx_to_900(seed),
-            )
-            for seed in SEEDS
+        ours = [
+            self.until("eval/return_mean", 900, f"cold-{x}", f"--seed={x}", "--steps=200000") for x in SEEDS
         ]
-        (ours, our_steps), (theirs, their_steps) = (
-            zip(*side, strict=True) for side in zip(*results, strict=True)
-        )
-        ratio = min(statistics.median(theirs), self.patience) / statistics.median(ours)
-        bound = "over " * (statistics.median(theirs) > self.patience)
+        median = statistics.median(seconds for seconds, _ in ours)
+        theirs = [self.sbx_to_900(seed, self.patience * median) for seed in SEEDS]
+        ratio = statistics.median(seconds for seconds, _ in theirs) / median
         yield (
-            "Time to 900, whole command, cold cache",
-            f"GAC {listed(ours)} s (steps: {listed(our_steps)}). SBX {listed(theirs)} s (steps: "
-            f"{listed(their_steps)}), given {self.patience:.0f} s. Medians: {bound}{ratio:.1f} times",
-            against("8 times", ratio >= 8),
+            "Time to 900, whole command, empty cache",
+            f"GAC: {', '.join(f'{seconds:.0f} s ({steps:,} steps)' for seconds, steps in ours)}. "
+            f"SBX: {', '.join(text for _, text in theirs)}. "
+            f"Medians: {f'{ratio:.1f}' if math.isfinite(ratio) else f'over {self.patience:g}'} times",
+            against("8 times", min(ratio, self.patience) >= 8),
         )
 
     def updates(self) -> Rows:
@@ -169,7 +160,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Any of: {', '.join(names)}. Default: all.")
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), help="The peers' environment.")
-    parser.add_argument("--patience", type=float, default=1800, help="Seconds that SBX is given for a seed.")
+    parser.add_argument(
+        "--patience", type=float, default=50, help="Stop SBX at so many times our time to 900."
+    )
     options = parser.parse_args()
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:

@@ -28,7 +28,7 @@ def forward(rows: int, *sizes: int) -> int:
 
 
 def sac_operations(width: int, batch: int) -> int:
-    """Two critics: targets, a backward pass, and a pass to their inputs. The actor: next actions, backward."""
+    """Two critics: targets, learning, and a pass back to their inputs. The actor: next actions, learning."""
     critic = forward(batch, OBSERVATIONS + ACTIONS, width, width, 1)
     return 2 * (1 + 3 + 2) * critic + (1 + 3) * forward(batch, OBSERVATIONS, width, width, 2 * ACTIONS)
 

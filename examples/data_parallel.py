@@ -1,6 +1,6 @@
 """jaxgac's update functions inside your own `jax.pmap`.
 
-Each device passes its own rows of the batch and the same key, and `axis_name` averages the gradients. On a CPU:
+Each device passes its own rows of the batch and the same key, and `axis_name` averages the gradients:
 
     XLA_FLAGS=--xla_force_host_platform_device_count=4 python examples/data_parallel.py
 """

@@ -135,7 +135,9 @@ class _Driver:
         for index, journal in enumerate(self.journals):
             # Orbax would compile a program for each array of the model, to split its saving among the replicas.
             model, _ = self._learned(index)
-            journal.save(TrainState(*self.program.member(self.state, index, *TrainState._fields))._replace(model=model))
+            journal.save(
+                TrainState(*self.program.member(self.state, index, *TrainState._fields))._replace(model=model)
+            )
 
     def _learned(self, index: int) -> tuple[Model, Metrics]:
         """One run's model and latest metrics, on the host. They must be finite."""

@@ -43,10 +43,7 @@ def read_grid(path: Path) -> list[Cell]:
     if not (isinstance(parts, list) and parts and all(isinstance(part, dict) for part in parts)):
         raise InputError(f"In {path}, write each further grid as a [[grid]] table.")
     defaults: dict[str, list] = {"task": ["walker_walk"], "method": ["gac"], "seed": [0]}
-    grids = [
-        defaults | _axes(tree) | _axes(part)
-        for part in parts
-    ]
+    grids = [defaults | _axes(tree) | _axes(part) for part in parts]
     if (size := sum(math.prod(map(len, grid.values())) for grid in grids)) > _MAX_RUNS:
         raise InputError(f"{path} asks for {size:,} runs, and the limit is {_MAX_RUNS:,}.")
     chosen = [

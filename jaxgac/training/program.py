@@ -38,7 +38,8 @@ class Program:
 
     def __init__(self, loop: Loop, demos: Replay | None, devices: Sequence[Any], seeds: int = 1) -> None:
         self._mesh, self._seeds = Mesh(np.array(devices), (AXIS,)), seeds
-        init = jax.jit(loop.init)
+        # It runs once, so optimising it would cost more than it saves.
+        init = jax.jit(loop.init, compiler_options={"xla_backend_optimization_level": 0})
         self._init = functools.partial(init, demos=demos)
         self._loop = dataclasses.replace(loop, axis_name=AXIS if len(devices) > 1 else None)
         shapes = init.eval_shape(jax.random.key(0), demos=demos)
