@@ -17,6 +17,14 @@ CHANGES = [
     ("rust_bus", "RC", "replace_share", (-0.5, -2, -5, 5)),
     ("rust_bus", "theta11", "replace_share", (0.2, 1, 4)),
 ]
+RUN_CHANGES = [
+    ("walker_walk-103", "velocity[1]", 0.05),
+    ("walker_walk-103", "velocity[1]", -0.05),
+    ("walker_walk-104", "velocity[1]", 0.005),
+    ("walker_walk-104", "height", 0.2),
+    ("cartpole_swingup-101", "position[0]", 0.05),
+    ("cheetah_run-101", "velocity[0]", -0.02),
+]
 
 
 def trust() -> None:
@@ -31,6 +39,16 @@ def trust() -> None:
             )
             error, signs = abs(predicted - exact) / abs(exact - before), result.trust
             print(f"| {model} | {parameter} {delta:+g} | {signs.shift:.2f} | {signs.verdict} | {error:.0%} |")
+
+
+def signs() -> None:
+    """Paying for more of something must bring more of it. It needs the runs of `benchmarks.learning`."""
+    print("| Run | Change | Baseline | 95% interval of the change | Shift | Agreement |\n" + "|---" * 6 + "|")
+    for run, name, delta in RUN_CHANGES:
+        result = jaxgac.counterfactual(f"runs/learning/{run}", {name: delta})
+        (low, high), trust = result.change_interval[f"mean_{name}"], result.trust
+        figures = f"{result.baseline[f'mean_{name}']:.3g} | {low:+.3f} to {high:+.3f} | {trust.shift:.1f}"
+        print(f"| {run} | `{name}` {delta:+g} | {figures} | {trust.agreement:.2f} |", flush=True)
 
 
 def recovery(methods: list[str], people: int = 5000, seeds: tuple[int, ...] = (100,)) -> None:
@@ -82,7 +100,10 @@ def recovery(methods: list[str], people: int = 5000, seeds: tuple[int, ...] = (1
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["trust", "mle", "msm"]
+    parts = sys.argv[1:] or ["trust", "signs", "mle", "msm"]
     if "trust" in parts:
         trust()
-    recovery([part for part in parts if part != "trust"])
+    if "signs" in parts:
+        signs()
+    if methods := [part for part in parts if part in ("mle", "msm")]:
+        recovery(methods)

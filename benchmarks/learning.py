@@ -1,6 +1,6 @@
-"""How well GAC imitates from one demonstration, on seeds that no setting was tuned on.
+"""How well GAC imitates, on seeds that no setting was tuned on.
 
-    python benchmarks/learning.py [PATTERN...]
+    JAXGAC_DATA=FOLDER python -m benchmarks.learning [PATTERN...]
 
 Trains each experiment whose name matches, one run on each core (Linux only), through `jaxgac train`. Runs
 resume where they stopped. Each finished run's curve goes to results/learning.json, which the table is from.
@@ -14,17 +14,15 @@ import queue
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
-import numpy as np
-
-import jaxgac
+from benchmarks import demonstrations as made
 from jaxgac.training.metrics import read_metrics
+from jaxgac.training.presets import read_preset
 
-RUNS, RESULTS = Path("runs/learning"), Path(__file__).parent / "results" / "learning.json"
-ZERO_ACTIONS = RUNS / "zero_actions.npz"
+RUNS, RESULTS = made.RUNS, Path(__file__).parent / "results" / "learning.json"
 SEEDS = (100, 101, 102, 103, 104)  # Settings were tuned on seeds below 10.
 
 
@@ -34,39 +32,37 @@ class Experiment(NamedTuple):
     seeds: tuple[int, ...]
     flags: tuple[str, ...] = ()
     folder: str | None = None  # Another experiment's, to continue its runs.
+    demos: str | Callable | None = None  # By default, the first bundled episode.
+    late: bool = False  # Whether it needs another experiment's runs.
 
 
+PENDULUM = "gymnasium/Pendulum-v1"
+ACCELERATOR = tuple(
+    f"--set={key}={value}"
+    for key, value in read_preset("fast", accelerator=True).values.items()
+    if value != read_preset("fast").values[key]
+)
 EXPERIMENTS = {
     "cheetah_run": Experiment("cheetah_run", 400_000, SEEDS[:3]),
     "walker_walk": Experiment("walker_walk", 64_000, SEEDS),
     "cartpole_swingup": Experiment("cartpole_swingup", 64_000, SEEDS),
-    "walker_walk_continued": Experiment("walker_walk", 200_000, SEEDS[:2], folder="walker_walk"),
-    "walker_walk_zero_actions": Experiment("walker_walk", 64_000, SEEDS[:1], (f"--demos={ZERO_ACTIONS}",)),
+    "walker_walk_continued": Experiment("walker_walk", 200_000, SEEDS[:2], folder="walker_walk", late=True),
+    "walker_walk_zero_actions": Experiment("walker_walk", 64_000, SEEDS[:1], demos=made.zero_actions),
     "walker_walk_td": Experiment("walker_walk", 64_000, SEEDS[:1], ("--set=reward.estimator=td",)),
     "walker_walk_rollout": Experiment("walker_walk", 64_000, SEEDS[:1], ("--set=reward.estimator=rollout",)),
+    "walker_walk_accelerator": Experiment("walker_walk", 512_000, SEEDS[:1], ACCELERATOR),
+    "walker_walk_noisy": Experiment("walker_walk", 64_000, SEEDS[:3], demos=made.noisy_walker, late=True),
+    "pendulum_sb": Experiment(PENDULUM, 30_000, SEEDS[:3], demos="demos/sb_expert_pendulum.npz"),
+    "pendulum_imitation": Experiment(PENDULUM, 30_000, SEEDS[:3], demos="demos/imitation_pendulum.npz"),
+    "brax": Experiment(made.BRAX_TASK, 64_000, SEEDS[:3], demos=made.brax_expert),
+    "brax_falls": Experiment(made.BRAX_TASK, 64_000, SEEDS[:1], demos=made.brax_falls),
+    "arm": Experiment("examples.arm:scored", 64_000, SEEDS[:3], demos=made.arm_controller),
 }
 
 
-def save_zero_action_walker() -> None:
-    """The control: a demonstration in which the walker does nothing."""
-    env, action = jaxgac.make_env("walker_walk"), np.zeros((1, 6), np.float32)
-    _, steps = jax.lax.scan(
-        lambda state, _: env.step(state, action), env.reset(jax.random.key(0)), length=1000
-    )
-    steps = jax.tree.map(lambda x: x[:, 0], steps)
-    np.savez(
-        ZERO_ACTIONS,
-        observations=steps.observation,
-        actions=steps.action,
-        rewards=steps.reward,
-        next_observations=steps.next_observation,
-        terminals=steps.terminated,
-        timeouts=steps.truncated,
-    )
-
-
-def train(name: str, seed: int, cores: queue.Queue) -> dict:
-    task, steps, _, flags, folder = EXPERIMENTS[name]
+def train(name: str, seed: int, demos: Path | None, cores: queue.Queue) -> dict:
+    task, steps, _, flags, folder, *_ = EXPERIMENTS[name]
+    flags += (f"--demos={demos}",) * bool(demos)
     out, core = RUNS / f"{folder or name}-{seed}", cores.get()
     try:
         command = [
@@ -105,7 +101,6 @@ def table(results: list[dict]) -> str:
 
 def main(patterns: list[str]) -> None:
     RUNS.mkdir(parents=True, exist_ok=True)
-    save_zero_action_walker()
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else []
     jobs = [
         (name, seed)
@@ -120,8 +115,12 @@ def main(patterns: list[str]) -> None:
     for core in os.sched_getaffinity(0):
         cores.put(core)
     with concurrent.futures.ThreadPoolExecutor(cores.qsize()) as pool:
-        for continued in (False, True):
-            stage = [job for job in jobs if bool(EXPERIMENTS[job[0]].folder) == continued]
+        for late in (False, True):
+            stage = [
+                (name, seed, experiment.demos and made.path_of(experiment.demos))
+                for name, seed in jobs
+                if (experiment := EXPERIMENTS[name]).late == late
+            ]
             for done in concurrent.futures.as_completed(pool.submit(train, *job, cores) for job in stage):
                 by_run = {
                     (result["experiment"], result["seed"]): result for result in (*results, done.result())

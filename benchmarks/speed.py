@@ -109,8 +109,8 @@ class Benchmark:
             rate, share = exact["rate"], exact["rate"] * exact["operations"] / limit
             yield (
                 f"SAC, 2 x {width}, batch {width}",
-                f"{rate:.3g} steps/s, {share:.0%} of the limit; {rounded['rate']:.3g} with bfloat16. SBX {sbx:.3g}, "
-                f"so {rate / sbx:.1f} times. Stable-Baselines3 {sb3:.3g}",
+                f"{rate:.3g} steps/s, {share:.0%} of the limit; {rounded['rate']:.3g} with bfloat16. "
+                f"SBX {sbx:.3g}, so {rate / sbx:.1f} times. Stable-Baselines3 {sb3:.3g}",
                 against("2 times SBX", rate >= 2 * sbx) if width == 256 else against("90%", share >= 0.9),
             )
         td = self.own("td")

@@ -7,8 +7,8 @@ from typing import Any
 
 import jax
 
-from jaxgac.data.demos import load_demos
 from jaxgac.data.expert import expert_replay
+from jaxgac.data.loading import load_demos
 from jaxgac.envs import make_env
 from jaxgac.training.loop import CHUNK, Loop
 from jaxgac.training.methods import make_learner

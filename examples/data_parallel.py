@@ -11,11 +11,10 @@ import jax
 import numpy as np
 
 import jaxgac
-from jaxgac.data.expert import expert_replay
-from jaxgac.data.replay import n_step_batch
+from jaxgac.data import expert_replay, n_step_batch
 from jaxgac.types import Key, PyTree
 
-devices, settings = jax.local_device_count(), jaxgac.load_settings("fast", {"agent.precision": "float32"})
+devices, settings = jax.local_device_count(), jaxgac.load_settings("fast")
 spec = jaxgac.make_env("cartpole_swingup").spec
 agent, gac = jaxgac.agents.make_sac(settings.agent, spec), jaxgac.rewards.make_gac(settings.reward, spec)
 

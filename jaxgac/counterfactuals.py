@@ -23,6 +23,7 @@ def counterfactual(
     exact: bool = False,
     overrides: Mapping[str, Any] | None = None,
     episodes: int = 64,
+    task: str | None = None,
 ) -> Prediction:
     """Predicts from Bellman scores, with no new solve, what adding `change` to the parameters would do.
 
@@ -34,6 +35,7 @@ def counterfactual(
         exact: whether to solve the changed model too. Finite models only.
         overrides: `discount` and `horizon`. Finite models only.
         episodes: how many to play with each policy. The first set also fits the scores. Runs only.
+        task: a run's own `MODULE:FACTORY`, named again.
     """
     if not change:
         raise InputError("Name a change, as --change=PARAMETER=DELTA.")
@@ -52,4 +54,4 @@ def counterfactual(
             "--exact, --set and --model are for finite models. A trained run has no exact solution: "
             "its policy is only reweighted."
         )
-    return reweighting.predict(trained, change, episodes)
+    return reweighting.predict(trained, change, episodes, task)

@@ -16,6 +16,7 @@ T = TypeVar("T")
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yields a file that takes the place of `path` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
         with draft.open("wb") as file:
@@ -25,6 +26,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_new_file(path: str | os.PathLike, overwrite: bool, flag: str) -> Path:
+    """Refuses, before any work is done, a path that is not ours to write."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name the file to write, with {flag}.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another name, or add --overwrite.")
+    return path
 
 
 def write_text(path: Path, text: str) -> None:

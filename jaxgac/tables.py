@@ -3,11 +3,11 @@
 import csv
 import dataclasses
 import functools
-import io
 import itertools
 import os
 import re
-from collections.abc import Hashable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
@@ -110,12 +110,18 @@ class Table:
         return values
 
 
-def read_table(source: TableSource, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """Reads a DataFrame, or a CSV, Parquet or Stata file. Other columns than those named are ignored."""
+def read_table(
+    source: TableSource, required: Sequence[str], optional: Sequence[str] = (), numeric: str = "(?!)"
+) -> Table:
+    """Reads a DataFrame, or a CSV, Parquet or Stata file. Other columns than those named are ignored.
+
+    Columns whose canonical names match the pattern `numeric` are read too, and straight to numbers.
+    """
+    named, is_numeric = [*map(canonical, (*required, *optional))], re.compile(numeric).fullmatch
     if isinstance(source, pd.DataFrame):
         frame, separator, name = source, None, "The data"
     else:
-        frame, separator = _read_file(Path(source).expanduser(), required)
+        frame, separator = _read_file(Path(source).expanduser(), set(named), is_numeric)
         name = str(source)
     rows = frame.index.to_numpy()
     frame = _index_as_columns(frame)
@@ -123,10 +129,12 @@ def read_table(source: TableSource, required: Sequence[str], optional: Sequence[
     if missing := [column for column in required if canonical(column) not in have]:
         raise InputError(f"{name} has no column {', '.join(missing)}. It has: {', '.join(have)[:300]}.")
     columns = {}
-    for column in filter(have.__contains__, map(canonical, (*required, *optional))):
+    for column in (*filter(have.__contains__, named), *filter(is_numeric, have)):
         if have.count(column) > 1:
             raise InputError(f"{name} has {have.count(column)} columns named {column}.")
         columns[column] = frame[frame.columns[have.index(column)]].to_numpy()
+    if not columns:
+        raise InputError(f"{name} has none of the expected columns. It has: {', '.join(have)[:300]}.")
     table = Table(columns, rows, name, separator)
     blank = np.logical_and.reduce([pd.isna(values) for values in columns.values()])
     if blank.all():
@@ -140,50 +148,69 @@ def _index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.reset_index(levels) if levels else frame
 
 
-def _read_file(path: Path, required: Sequence[str]) -> tuple[pd.DataFrame, str | None]:
+def _read_file(path: Path, named: set[str], is_numeric: Callable) -> tuple[pd.DataFrame, str | None]:
     if not path.is_file():
         raise InputError(f"The data file {path} does not exist.")
-    reader = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".dta": pd.read_stata}.get(
-        path.suffix.lower()
-    )
     try:
+        with path.open("rb") as file:
+            parquet = file.read(4) == b"PAR1" or path.suffix.lower() in (".parquet", ".pq")
+        reader = pd.read_parquet if parquet else pd.read_stata if path.suffix.lower() == ".dta" else None
         if reader is None:
-            return _read_text(path.read_text("utf-8-sig", "backslashreplace"), required)
+            return _read_text(path, named, is_numeric)
         frame = reader(path)
     except Exception as error:  # Each reader has its own errors for a damaged file.
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from error
     return _index_as_columns(frame).set_axis(range(1, len(frame) + 1)), None
 
 
-def _read_text(text: str, required: Sequence[str]) -> tuple[pd.DataFrame, str]:
-    """The header is the first line, under any separator, that has the most of the required names."""
-    if "\0" in text:
+def _read_text(path: Path, named: set[str], is_numeric: Callable) -> tuple[pd.DataFrame, str]:
+    """The header is the first line, under any separator, that has the most of the expected names."""
+    encoding: dict[str, Any] = {"encoding": "utf-8-sig", "errors": "backslashreplace"}
+    with path.open(**encoding) as file:
+        head = list(itertools.islice(file, 2 * _HEADER_LINES))
+    if any("\0" in line for line in head):
         raise ValueError("it is not UTF-8 text. Save it as CSV (UTF-8), Parquet or Stata.")
-    lines, wanted = io.StringIO(text), set(map(canonical, required))
-    candidates = [
-        (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-        for number, line in enumerate(itertools.islice(lines, _HEADER_LINES))
-        for separator in ",;\t|"
-    ]
-    if not candidates:
+    if not head:
         raise ValueError("it is empty.")
-    header, separator, names = max(candidates, key=lambda found: len(wanted & set(map(canonical, found[2]))))
-    lines.seek(0)
-    # Cells stay text, so that an identifier such as 007 or NA keeps its meaning.
-    frame = pd.read_csv(
-        lines,
-        sep=separator,
-        skiprows=header,
-        header=None,
-        names=range(len(names) + 1),  # One spare, for a separator that ends each line.
-        index_col=False,
-        dtype=object,
-        keep_default_na=False,
-        na_values=[""],
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    ).iloc[1:]
-    frame.index += header + 1
+
+    def cells(line: str, separator: str) -> list[str]:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+    header, separator, names = max(
+        (
+            (number, mark, cells(line, mark))
+            for number, line in enumerate(head[:_HEADER_LINES])
+            for mark in ",;\t|"
+        ),
+        key=lambda found: sum(x in named or bool(is_numeric(x)) for x in set(map(canonical, found[2]))),
+    )
+    numeric = [index for index, name in enumerate(names) if is_numeric(canonical(name))]
+    rows = [cells(line, separator) for line in head[header + 1 :]]
+    decimal = _decimal_mark([row[index] for row in rows for index in numeric if index < len(row)], separator)
+    with warnings.catch_warnings(action="ignore"), path.open(**encoding) as file:
+        list(itertools.islice(file, header + 1))  # `skiprows` would trip over a quotation mark in a title.
+        frame = pd.read_csv(
+            file,
+            sep=separator,
+            decimal=decimal or ".",
+            header=None,
+            names=range(len(names) + 1),  # One spare, for a separator that ends each line.
+            index_col=False,
+            # Other cells stay text, so that an identifier such as 007 or NA keeps its meaning.
+            dtype={index: object for index in range(len(names)) if not (decimal and index in numeric)},
+            keep_default_na=False,
+            na_values=[""],
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    frame.index += header + 2
     if (spare := frame.pop(len(names)).notna()).any():
         raise ValueError(f"line {spare.idxmax()} has more cells than the header.")
     return frame.set_axis(names, axis=1), separator
+
+
+def _decimal_mark(cells: list[str], separator: str) -> str | None:
+    """The one mark that some cell shows beyond doubt. Without it, each column is checked by itself."""
+    clear = [cell for cell in cells if not re.fullmatch(_GROUPED, cell)]
+    marks = [mark for mark in ",." if any(re.fullmatch(rf"[+-]?\d*[{mark}]\d+([eE].*)?", x) for x in clear)]
+    return marks[0] if len(marks) == 1 else "." if separator == "," else None

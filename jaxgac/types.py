@@ -5,19 +5,20 @@ actions in [-1, 1].
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxgac.errors import check_name
+from jaxgac.errors import check_name, check_range
 
 Array = jax.Array
 Key = jax.Array
 PyTree = Any
 Metrics = dict[str, Array]
+Layout = tuple[tuple[str, int], ...]  # The name and size of each part of an observation, in the flat order.
 
 
 class Limits:
@@ -45,7 +46,7 @@ Positive = Annotated[float, Limits(gt=0, le=1_000)]
 class EnvSpec:
     """What a learner must know of a task."""
 
-    observation_layout: tuple[tuple[str, int], ...]  # Name and size of each part, in the flat order.
+    observation_layout: Layout
     action_low: tuple[float, ...]
     action_high: tuple[float, ...]
     episode_length: int
@@ -58,16 +59,6 @@ class EnvSpec:
     @property
     def action_size(self) -> int:
         return len(self.action_low)
-
-    def entries(self, name: str) -> np.ndarray:
-        """Where a part (`velocity`), an entry of one (`velocity[1]`) or a number lies in the observation."""
-        borders = np.cumsum([size for _, size in self.observation_layout])
-        places = np.split(np.arange(borders[-1]), borders[:-1])
-        known = {part: own for (part, _), own in zip(self.observation_layout, places, strict=True)}
-        known |= {f"{part}[{i}]": own[i : i + 1] for part, own in known.items() for i in range(len(own))}
-        known |= {str(place): np.array([place]) for place in range(borders[-1])}
-        check_name("observation entry", name, known)
-        return known[name]
 
     def to_task_units(self, action: Array) -> Array:
         """Maps [-1, 1] onto each dimension's bounds."""
@@ -199,6 +190,26 @@ def absorbed_steps(steps: Transition, discount: float) -> Array:
     return jnp.where(steps.terminated, discount / (1 - discount), 0.0)
 
 
+def named_parts(observation: Any, name: str = "") -> dict[str, Any]:
+    """The leaves of nested dicts, in the order written. Anything else is one part, `obs`."""
+    if not isinstance(observation, Mapping):
+        return {name or "obs": observation}
+    inner = (named_parts(part, f"{name}.{key}" if name else str(key)) for key, part in observation.items())
+    return {key: leaf for parts in inner for key, leaf in parts.items()}
+
+
+def entries(layout: Layout, name: str) -> np.ndarray:
+    """Where a part (`velocity`), an entry of one (`velocity[1]`) or a number lies in the flat order."""
+    borders = np.cumsum([size for _, size in layout])
+    known = dict(zip(dict(layout), np.split(np.arange(borders[-1]), borders[:-1]), strict=True))
+    known |= {f"{part}[{i}]": own[i : i + 1] for part, own in known.items() for i in range(len(own))}
+    if name.isdecimal() and name not in known:
+        check_range("An entry's number", int(name), 0, borders[-1] - 1)
+        return np.array([int(name)])
+    check_name("entry", name, known)
+    return known[name]
+
+
 def select(mask: Array, on_true: PyTree, on_false: PyTree) -> PyTree:
     """`jnp.where` leaf by leaf, with `mask` on the leading axes."""
     return jax.tree.map(
@@ -217,13 +228,13 @@ def broadcast_rows(*arrays: Array) -> list[Array]:
     return [jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in arrays]
 
 
-def map_rows(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
-    """Extends a function of single rows to any leading axes, a few hundred rows at a time to bound memory."""
+def map_rows(function: Callable[..., PyTree], block: int = 256) -> Callable[..., PyTree]:
+    """Extends a function of single rows to any leading axes, a block at a time to stay in the cache."""
 
     def mapped(*arrays: Array) -> PyTree:
         inputs = broadcast_rows(*(jnp.asarray(x, jnp.float32) for x in arrays))
         rows = [x.reshape(-1, x.shape[-1]) for x in inputs]
-        results = jax.lax.map(lambda row: function(*row), rows, batch_size=256)
+        results = jax.lax.map(lambda row: function(*row), rows, batch_size=block)
         return jax.tree.map(lambda leaf: leaf.reshape(inputs[0].shape[:-1] + leaf.shape[1:]), results)
 
     return mapped

@@ -3,7 +3,7 @@
     python scripts/make_demos.py [TASK...] [--runs=runs/experts] [--out=jaxgac/data/bundled]
 
 Training resumes where it stopped. All four tasks take about 20 minutes on one core. Another processor, core
-count or JAX version rounds differently and so gives other experts: the script refuses one that falls short.
+count or version of JAX or jaxgac gives other experts: the script refuses one that falls short.
 """
 
 import argparse
@@ -41,6 +41,7 @@ COMMON = {
         "target_every": 1,
         "initial_temperature": 0.03,
         "entropy_per_action": -0.5,
+        "precision": "float32",
     },
 }
 QUICK = {"agent.learning_rate": 1e-3, "agent.target_rate": 0.03}

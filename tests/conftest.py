@@ -1,3 +1,5 @@
+import importlib.metadata
+import logging
 import os
 from pathlib import Path
 
@@ -10,6 +12,9 @@ os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1]
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 # Most tests spend longer compiling than computing.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later versions have only the slower emitters.
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
+_COMPUTE_BOUND = ("test_keane_wolpin", "test_learned_scores")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -22,6 +27,21 @@ def gac_run(tmp_path_factory):
     from tests.helpers import TINY_RUN
 
     return jaxgac.train(**TINY_RUN, out=tmp_path_factory.mktemp("runs") / "gac", progress=False)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def optimize_where_it_pays(request):
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", request.path.stem not in _COMPUTE_BOUND)
+
+
+@pytest.fixture(autouse=True)
+def plain_logger():
+    """The command line points the package's logger at a stream that pytest closes after the test."""
+    yield
+    logger = logging.getLogger("jaxgac")
+    logger.handlers, logger.propagate = [], True
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import gymnasium
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -71,6 +72,26 @@ def counter_task(episode_length=5):
         substeps=4,
         episode_length=episode_length,
     )
+
+
+class Counter(gymnasium.Env):
+    """Counts five steps in a random lane. An action near the top ends the episode early."""
+
+    observation_space = gymnasium.spaces.Dict(
+        [(name, gymnasium.spaces.Box(0, 5, ())) for name in ("steps", "lane")]
+    )
+    action_space = gymnasium.spaces.Box(-1, 3, (1,))
+    _max_episode_steps = 5
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = {"lane": self.np_random.random(), "steps": 0}
+        return self.state, {}
+
+    def step(self, action):
+        self.state = self.state | {"steps": self.state["steps"] + 1}
+        done = self.state["steps"] == 5
+        return self.state, 1.0, action[0] > 2.9, done, {"is_success": done}
 
 
 def transitions(observation, next_observation, action=None, *, terminated=None, truncated=None, step=None):

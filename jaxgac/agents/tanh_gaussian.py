@@ -9,6 +9,7 @@ from jaxgac.parallel import normal
 from jaxgac.types import Array, Key
 
 LOG_STD_MIN, LOG_STD_MAX = -5.0, 2.0
+_EDGE = 1 - 1e-6
 
 
 def _parameters(output: Array) -> tuple[Array, Array]:
@@ -38,7 +39,18 @@ def sample(output: Array, key: Key, axis_name: str | None = None) -> tuple[Array
     mean, log_std = _parameters(output)
     noise = normal(key, mean, axis_name)
     u = mean + jnp.exp(log_std) * noise
+    return jnp.tanh(u), _log_density(u, noise, log_std)
+
+
+def log_density(output: Array, action: Array) -> Array:
+    """Of a given action. Logged ones often lie on a bound, where it is not finite, so they move in."""
+    mean, log_std = _parameters(output)
+    u = jnp.arctanh(jnp.clip(action, -_EDGE, _EDGE))
+    return _log_density(u, (u - mean) * jnp.exp(-log_std), log_std)
+
+
+def _log_density(u: Array, noise: Array, log_std: Array) -> Array:
     gaussian = -0.5 * (jnp.square(noise) + math.log(2 * math.pi)) - log_std
     # log(1 - tanh(u)^2), in a form that stays finite where tanh rounds to 1. `log1p` is slow on a CPU.
     squash = 2 * (math.log(2) - jnp.abs(u) - jnp.log(1 + jnp.exp(-2 * jnp.abs(u))))
-    return jnp.tanh(u), (gaussian - squash).sum(-1)
+    return (gaussian - squash).sum(-1)

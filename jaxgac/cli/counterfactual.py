@@ -22,6 +22,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "episodes", 64, "For a trained run: episodes to play. Default: 64.", flag_values=values
     )
+    flags.DEFINE_string("task", None, "For a trained run: its MODULE:FACTORY, again.", flag_values=values)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> Output:
@@ -34,6 +35,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> Output:
         exact=values.exact,
         overrides=overrides,
         episodes=values.episodes,
+        task=values.task,
     )
     data = {name: part for name, part in dataclasses.asdict(prediction).items() if part is not None}
     return Output(data, str(prediction))

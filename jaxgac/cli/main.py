@@ -20,7 +20,18 @@ from absl import flags
 from jaxgac import __version__
 from jaxgac.errors import InputError, TrainingError, check_name
 
-COMMANDS = ("train", "evaluate", "record", "sweep", "estimate", "counterfactual")
+COMMANDS = (
+    "train",
+    "evaluate",
+    "record",
+    "inspect",
+    "convert",
+    "sweep",
+    "report",
+    "export",
+    "estimate",
+    "counterfactual",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -11,7 +11,15 @@ from typing import Any
 
 from absl import flags
 
-from jaxgac.cli.common import Output, assignments, no_arguments, return_line
+import jaxgac
+from jaxgac.cli.common import (
+    Output,
+    assignments,
+    define_demo_flags,
+    demo_options,
+    no_arguments,
+    outcome_lines,
+)
 from jaxgac.errors import InputError
 
 USAGE = "jaxgac train [flags]"
@@ -20,11 +28,12 @@ _FLAGS: tuple[tuple[Callable, str, str], ...] = (
     (
         flags.DEFINE_string,
         "task",
-        "walker_walk (the default), walker_stand, cartpole_swingup or cheetah_run.",
+        "walker_walk (the default), walker_stand, cartpole_swingup, cheetah_run, gymnasium/ID, "
+        "brax/NAME or MODULE:FACTORY.",
     ),
     (flags.DEFINE_string, "method", "gac (the default) imitates; sac learns from the task's reward."),
     (flags.DEFINE_string, "preset", "fast (the default), paper, or a TOML file."),
-    (flags.DEFINE_string, "demos", "A demonstration file. Default: the task's bundled demonstrations."),
+    (flags.DEFINE_string, "demos", "A file or folder of demonstrations. Default: the task's bundled ones."),
     (flags.DEFINE_integer, "num_demos", "Use the first N episodes. Default: one bundled, or all of --demos."),
     (flags.DEFINE_integer, "steps", "The run's total of environment steps. Default: by task and preset."),
     (flags.DEFINE_integer, "seed", "Default: 0."),
@@ -48,6 +57,7 @@ def define(values: flags.FlagValues) -> None:
         define_flag(name, None, text, flag_values=values)
     text = "KEY=VALUE replaces a setting of the preset, as in --set=reward.estimator=td. Repeatable."
     flags.DEFINE_multi_string("set", [], text, flag_values=values)
+    define_demo_flags(values)
     for define_flag, name, text in _LAUNCH_FLAGS:
         define_flag(name, None, text, flag_values=values)
     flags.DEFINE_bool("dry_run", False, "Check the request and print its settings.", flag_values=values)
@@ -63,8 +73,14 @@ def run(values: flags.FlagValues, arguments: list[str]) -> Output:
         raise InputError("Write --seeds as whole numbers, such as --seeds=0,1,2, and give --out.")
     from jaxgac.training import devices, trainer
 
+    if options := demo_options(values):
+        if values.demos is None:
+            raise InputError(
+                f"--{next(iter(options))} needs --demos: a path, or a task's name for its bundled ones."
+            )
+        request["demos"] = jaxgac.load_demos(values.demos, **options)
     if values.dry_run:
-        config = dataclasses.asdict(trainer.plan(**request))
+        config = dataclasses.asdict(trainer.dry_run(**request))
         return Output(config, json.dumps(config, indent=2))
     if values.coordinator:
         devices.join_hosts(values.coordinator, values.processes, values.process_id)
@@ -80,6 +96,6 @@ def _output(result: dict[str, Any] | None) -> Output:
     level = "" if result["demo_return"] is None else f" (demonstrations: {result['demo_return']:.1f})"
     return Output(
         result,
-        f"{return_line(result)}{level}\n"
+        f"{outcome_lines(result, level)}\n"
         f"{result['env_steps']:,} steps in {result['seconds']:.0f} s, saved in {result['run']}",
     )

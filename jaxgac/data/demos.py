@@ -3,21 +3,17 @@
 import dataclasses
 import hashlib
 import os
-import zipfile
-import zlib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxgac.errors import InputError, check_name, check_range
 from jaxgac.files import replacing
+from jaxgac.types import Layout
 
 FORMAT_VERSION = 1
 _REQUIRED = ("observations", "next_observations", "terminals", "timeouts")
 _OPTIONAL = ("actions", "rewards", "qpos", "next_qpos")
-_FLAGS = ("terminals", "timeouts")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +30,12 @@ class Demonstrations:
     next_qpos: np.ndarray | None = None
     task: str | None = None
     source: str = "the given arrays"  # How messages name them.
+    format: str = "arrays"  # The layout in which they were found.
+    layout: Layout = ()  # Of the observation, if it came in named parts.
+    discrete: bool = False  # Whether the actions are choices by number.
+    episode_returns: np.ndarray | None = None  # Where they count steps that were dropped.
+    dropped: int = 0  # Steps whose next observation was not logged.
+    notes: tuple[str, ...] = ()  # What was left out or assumed.
 
     def __repr__(self) -> str:
         return f"Demonstrations({self.source}: {self.episodes} episodes, {self.transitions} transitions)"
@@ -52,8 +54,14 @@ class Demonstrations:
         return len(self.observations)
 
     @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.starts, append=self.transitions)
+
+    @property
     def returns(self) -> np.ndarray | None:
-        return None if self.rewards is None else np.add.reduceat(self.rewards, self.starts, dtype=np.float64)
+        if self.rewards is None or self.episode_returns is not None:
+            return self.episode_returns
+        return np.add.reduceat(self.rewards, self.starts, dtype=np.float64)
 
     @property
     def return_mean(self) -> float | None:
@@ -62,12 +70,18 @@ class Demonstrations:
     def arrays(self) -> dict[str, np.ndarray]:
         return {key: array for key in _REQUIRED + _OPTIONAL if (array := getattr(self, key)) is not None}
 
+    def episode_rows(self) -> list[np.ndarray]:
+        return np.split(np.arange(self.transitions), self.starts[1:])
+
+    def take(self, rows: np.ndarray) -> "Demonstrations":
+        arrays: dict[str, Any] = {key: array[rows] for key, array in self.arrays().items()}
+        return dataclasses.replace(self, **arrays, episode_returns=None, dropped=0)
+
     def select(self, episodes: list[int]) -> "Demonstrations":
         """Returns the episodes with these numbers, in this order."""
-        each = np.split(np.arange(self.transitions), self.starts[1:])
-        rows = np.concatenate([each[episode] for episode in episodes])
-        arrays: dict[str, Any] = {key: array[rows] for key, array in self.arrays().items()}
-        return dataclasses.replace(self, **arrays)
+        each, returns = self.episode_rows(), self.episode_returns
+        chosen = self.take(np.concatenate([each[episode] for episode in episodes]))
+        return chosen if returns is None else dataclasses.replace(chosen, episode_returns=returns[episodes])
 
     def sha256(self) -> str:
         """A hash of all that a method can learn from."""
@@ -81,6 +95,12 @@ class Demonstrations:
         contents: dict[str, Any] = {**self.arrays(), "format_version": FORMAT_VERSION}
         if self.task:
             contents["task"] = self.task
+        if self.episode_returns is not None:
+            contents["episode_returns"] = self.episode_returns
+        if self.layout:
+            contents["part_names"], contents["part_sizes"] = zip(*self.layout, strict=True)
+        if self.discrete and self.actions is not None:
+            contents["actions"] = self.actions.astype(int)
         with replacing(Path(path)) as file:
             np.savez_compressed(file, **contents)
 
@@ -89,83 +109,3 @@ def bundled_demos() -> dict[str, Path]:
     """The files that ship with the package, by task."""
     folder = Path(__file__).parent / "bundled"
     return {path.stem: path for path in sorted(folder.glob("*.npz"))}
-
-
-DemoSource = str | os.PathLike | Mapping[str, Any] | Demonstrations
-
-
-def load_demos(source: DemoSource, num_demos: int | None = None) -> Demonstrations:
-    """Reads and checks demonstrations.
-
-    Args:
-        source: an `.npz` file, a dict of arrays with the same keys, or a task's name for its bundled ones.
-        num_demos: keeps only so many episodes, from the first.
-    """
-    if isinstance(source, Demonstrations):
-        demos = _checked({**source.arrays(), "task": source.task}, source.source)
-    elif isinstance(source, Mapping):
-        demos = _checked(source, Demonstrations.source)
-    elif source in (bundled := bundled_demos()):
-        demos = _checked(_read(bundled[str(source)]), f"the bundled {source} demonstrations")
-    else:
-        path = Path(source).expanduser()
-        if not path.exists() and not path.suffix and len(path.parts) == 1:
-            check_name("demonstration file or task", path.name, bundled)
-        demos = _checked(_read(path), str(source))
-    if num_demos is None:
-        return demos
-    check_range(f"num_demos, for {demos.source},", num_demos, 1, demos.episodes)
-    return demos.select(list(range(num_demos)))
-
-
-def _read(path: Path) -> dict[str, np.ndarray]:
-    if not path.exists():
-        raise InputError(f"The demonstration file {path} does not exist.")
-    if not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is not a whole .npz file. Save the arrays with numpy.savez.")
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            known = (*_REQUIRED, *_OPTIONAL, "task", "format_version")
-            # Other keys are only named, never read: they may hold pickles.
-            return {key: archive[key] if key in known else np.empty(0) for key in archive.files}
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
-
-
-def _checked(contents: Mapping[str, Any], source: str) -> Demonstrations:
-    version = np.asarray(contents.get("format_version", FORMAT_VERSION)).tolist()
-    if version != FORMAT_VERSION:
-        raise InputError(f"{source} has format version {version}, not {FORMAT_VERSION}. Upgrade jaxgac.")
-    if missing := [key for key in _REQUIRED if contents.get(key) is None]:
-        raise InputError(f"{source} lacks {', '.join(missing)}. It has: {', '.join(contents) or 'nothing'}.")
-    arrays = {
-        key: _column(key, contents[key], source)
-        for key in _REQUIRED + _OPTIONAL
-        if contents.get(key) is not None
-    }
-    shape = arrays["observations"].shape
-    for key, array in arrays.items():
-        if len(array) != shape[0] or (key == "next_observations" and array.shape != shape):
-            raise InputError(f"In {source}, {key} has shape {array.shape} but observations has {shape}.")
-    arrays["timeouts"][-1] |= ~arrays["terminals"][-1]  # A log that just stops was cut short.
-    task = contents.get("task")
-    return Demonstrations(**arrays, task=None if task is None else str(task), source=source)
-
-
-def _column(key: str, values: Any, source: str) -> np.ndarray:
-    try:
-        array = np.asarray(values, np.float32)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"In {source}, {key} is not an array of numbers: {error}") from error
-    scalars = key in (*_FLAGS, "rewards")
-    if not array.size or not array.ndim or (scalars and array.size != len(array)):
-        raise InputError(f"In {source}, {key} has shape {array.shape}. It needs one row for each transition.")
-    rows = array.reshape(len(array), -1)
-    bad = ~(np.isin(rows, (0, 1)) if key in _FLAGS else np.isfinite(rows))
-    if bad.any():
-        row, column = np.argwhere(bad)[0]
-        wanted = "0 or 1" if key in _FLAGS else "a finite number"
-        raise InputError(f"In {source}, row {row} of {key} holds {rows[row, column]}. It must be {wanted}.")
-    if scalars:
-        return rows[:, 0].astype(bool) if key in _FLAGS else rows[:, 0]
-    return rows if array.ndim == 1 else array

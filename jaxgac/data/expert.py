@@ -1,27 +1,34 @@
 """Fits demonstrations to a task, in the form in which learners sample them."""
 
-import logging
 from typing import Any
 
 import numpy as np
 
 from jaxgac.data.demos import Demonstrations
+from jaxgac.data.editing import pick_columns
 from jaxgac.data.replay import Replay
 from jaxgac.errors import InputError
 from jaxgac.types import EnvSpec, Transition
 
-logger = logging.getLogger(__name__)
 
-
-def check_fit(demos: Demonstrations, task: str, spec: EnvSpec) -> None:
-    """Refuses demonstrations whose shapes or action range are not the task's."""
+def fit_to_task(demos: Demonstrations, task: str, spec: EnvSpec) -> Demonstrations:
+    """Puts an observation's named parts in the task's order, and refuses what cannot be the task's."""
+    names = list(dict(spec.observation_layout))
+    if demos.layout != spec.observation_layout and set(names) <= set(dict(demos.layout)):
+        demos = pick_columns(demos, {"obs": names})
+    if demos.discrete:
+        raise InputError(
+            f"The actions in {demos.source} are discrete (whole numbers in one column), and jaxgac needs "
+            "continuous ones. If they are amounts, save them as floats in an .npz file."
+        )
     for name, array, size in (
         ("observations", demos.observations, spec.observation_size),
         ("actions", demos.actions, spec.action_size),
     ):
         if array is not None and array.shape[1:] != (size,):
             raise InputError(
-                f"The {name} in {demos.source} have shape {array.shape[1:]}, but {task} needs {(size,)}."
+                f"The {name} in {demos.source} have shape {array.shape[1:]}, but {task} needs {(size,)}. "
+                "--columns chooses and orders their entries."
             )
     if demos.actions is not None and (outside := np.abs(spec.from_task_units(demos.actions)) > 1.0001).any():
         row, column = np.argwhere(outside)[0]
@@ -30,14 +37,26 @@ def check_fit(demos: Demonstrations, task: str, spec: EnvSpec) -> None:
             f"{task}'s bounds [{spec.action_low[column]:g}, {spec.action_high[column]:g}]. "
             "Give actions in the task's own units."
         )
+    return demos
+
+
+def remarks(demos: Demonstrations, task: str, spec: EnvSpec) -> list[str]:
+    """What a user should know before a run learns from `demos`."""
+    found = list(demos.notes)
     if demos.task not in (None, task):
-        logger.warning("Note: %s came from %s, and this run is on %s.", demos.source, demos.task, task)
+        found.append(f"{demos.source} came from {demos.task}, and this run is on {task}.")
+    if demos.layout and len(spec.observation_layout) > 1 and demos.layout != spec.observation_layout:
+        found.append(
+            f"The observation's parts are {dict(demos.layout)}, not {dict(spec.observation_layout)}."
+        )
+    if demos.terminals.any() and not spec.terminates:
+        found.append(f"{task} ends only by its time limit, so the terminals in {demos.source} count as that.")
+    return found
 
 
 def logged_transitions(demos: Demonstrations, actions: np.ndarray) -> Transition:
     """The demonstrations as [N, ...] NumPy arrays, without their rewards."""
     rows = np.arange(demos.transitions, dtype=np.int32)
-    lengths = np.diff(demos.starts, append=demos.transitions)
     # Where rows were dropped from an episode, no window of successive steps may bridge the gap.
     joined = np.isclose(demos.next_observations[:-1], demos.observations[1:], 1e-4, 1e-6).all(1)
     columns: dict[str, Any] = {
@@ -46,7 +65,7 @@ def logged_transitions(demos: Demonstrations, actions: np.ndarray) -> Transition
         "next_observation": demos.next_observations,
         "terminated": demos.terminals,
         "truncated": demos.timeouts | (np.append(~joined, True) & ~demos.terminals),
-        "step": rows - np.repeat(rows[demos.starts], lengths),
+        "step": rows - np.repeat(rows[demos.starts], demos.lengths),
     }
     return Transition(**columns, reward=None)
 
@@ -57,4 +76,9 @@ def expert_replay(demos: Demonstrations, spec: EnvSpec) -> Replay:
         actions = np.zeros((demos.transitions, spec.action_size), np.float32)
     else:
         actions = np.clip(spec.from_task_units(demos.actions), -1, 1)
-    return Replay.of(logged_transitions(demos, actions))
+    steps = logged_transitions(demos, actions)
+    if not spec.terminates:
+        steps = steps._replace(
+            terminated=steps.terminated & False, truncated=steps.truncated | steps.terminated
+        )
+    return Replay.of(steps)

@@ -1,6 +1,8 @@
 """Tasks, physics backends, and the vectorised environment that joins them."""
 
+from jaxgac.envs.pure import JaxTask
 from jaxgac.envs.registry import TASKS, make_env
+from jaxgac.envs.task import Physics, Task
 from jaxgac.envs.vector import Env, EnvState
 
-__all__ = ["TASKS", "Env", "EnvState", "make_env"]
+__all__ = ["TASKS", "Env", "EnvState", "JaxTask", "Physics", "Task", "make_env"]

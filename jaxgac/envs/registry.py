@@ -1,16 +1,21 @@
 """Tasks and backends by name."""
 
 import functools
-import importlib
+import re
+import sys
 from collections.abc import Callable
+from typing import Any
 
 import jax
 
+from jaxgac.envs import brax_envs, pure
+from jaxgac.envs.pure import JaxTask
 from jaxgac.envs.suite import cartpole, cheetah, walker
 from jaxgac.envs.task import Task
-from jaxgac.envs.vector import Env, describe, vectorize
-from jaxgac.errors import check_name, check_range
-from jaxgac.types import EnvSpec
+from jaxgac.envs.task import simulator as mujoco_simulator
+from jaxgac.envs.vector import Env, Simulator, vectorize
+from jaxgac.errors import InputError, check_name, check_range
+from jaxgac.plugins import resolve
 
 TASKS: dict[str, Callable[[], Task]] = {
     "cartpole_swingup": cartpole.swingup,
@@ -21,28 +26,83 @@ TASKS: dict[str, Callable[[], Task]] = {
 BACKENDS = ("auto", "mjx", "native")
 
 
-def resolve_backend(backend: str, platform: str | None = None) -> str:
-    """Turns `auto` into `native` on a CPU, where MJX is many times slower, and into `mjx` elsewhere."""
-    check_name("backend", backend, BACKENDS)
-    if backend != "auto":
-        return backend
-    return "native" if (platform or jax.default_backend()) == "cpu" else "mjx"
+def runs_own_code(name: str) -> bool:
+    """Whether making this task imports a module that the name chooses."""
+    return ":" in name
+
+
+def name_again(task: str) -> str:
+    """Why a stored run cannot go on by itself: a file from someone else must not choose what is imported."""
+    return f"This run's task, {task!r}, is code. To import it, name it again with --task."
 
 
 @functools.cache
-def _find_task(name: str) -> Task:
+def _built_in(name: str) -> Task:
     check_name("task", name, TASKS)
-    return TASKS[name]()._replace(name=name)
+    return TASKS[name]()
 
 
-def describe_task(name: str) -> EnvSpec:
-    return describe(_find_task(name))
+def _factory(name: str) -> Callable[[], Any]:
+    family, _, inner = name.partition("/")
+    if family == "gymnasium":
+        from jaxgac.envs import gymnasium_envs
+
+        return functools.partial(gymnasium_envs.load, inner)
+    if family == "brax":
+        return functools.partial(brax_envs.load, inner)
+    if runs_own_code(name):
+        found = resolve(name, "task")
+        return found if callable(found) else lambda: found
+    if re.fullmatch(r"[A-Z]\S*-v\d+", name):
+        raise InputError(f"Unknown task {name!r}. For Gymnasium's environment, write gymnasium/{name}.")
+    return functools.partial(_built_in, name)
 
 
-def make_env(task: str | Task, num_envs: int = 1, backend: str = "auto") -> Env:
-    """Builds `num_envs` copies of a task, on the `mjx` or `native` physics backend."""
-    task = _find_task(task) if isinstance(task, str) else task
+def _is_a(value: object, module: str) -> bool:
+    """Whether `value` is an `Env` of a package, which is slow to import and already is if so."""
+    return module in sys.modules and isinstance(value, sys.modules[module].Env)
+
+
+def make_simulator(task: Any, backend: str = "auto", platform: str | None = None) -> Simulator:
+    """`auto` is `native` on a CPU, where MJX is many times slower, and `mjx` elsewhere."""
+    make = _factory(task) if isinstance(task, str) else task if callable(task) else lambda: task
+    made, name = make(), _name(task)
+    if isinstance(made, Task):
+        check_name("backend", backend, BACKENDS)
+        if backend == "auto":
+            backend = "native" if (platform or jax.default_backend()) == "cpu" else "mjx"
+        return mujoco_simulator(made._replace(name=name), backend)
+    if isinstance(made, JaxTask):
+        simulator = pure.simulator(made._replace(name=name))
+    elif _is_a(made, "brax.envs"):
+        simulator = pure.simulator(brax_envs.as_task(made), "brax")
+    elif _is_a(made, "gymnasium"):
+        from jaxgac.envs import gymnasium_envs
+
+        simulator = gymnasium_envs.simulator(name, make)
+    else:
+        raise InputError(
+            f"{name} must give a jaxgac.envs.Task or JaxTask, or a Gymnasium or brax environment, "
+            f"not {type(made).__name__}."
+        )
+    if backend not in ("auto", simulator.backend):
+        raise InputError(
+            f"{name} runs only on its own {simulator.backend} backend, not {backend}. Leave out --backend."
+        )
+    return simulator
+
+
+def _name(task: Any) -> str:
+    return task if isinstance(task, str) else getattr(task, "name", "custom")
+
+
+def make_env(task: str | Task | JaxTask | Callable[[], Any], num_envs: int = 1, backend: str = "auto") -> Env:
+    """Builds `num_envs` copies of a task.
+
+    Args:
+        task: a built-in task's name, `brax/NAME`, `gymnasium/ID`, `MODULE:FACTORY`, or what a factory gives.
+        num_envs: how many are stepped together.
+        backend: for MuJoCo tasks, `mjx` or `native`.
+    """
     check_range("num_envs", num_envs, 1, 2**20)
-    backend = resolve_backend(backend)
-    physics = importlib.import_module(f"jaxgac.envs.physics.{backend}")  # MJX is slow to import.
-    return vectorize(task, physics.make_advance(task.model), num_envs, backend)
+    return vectorize(_name(task), make_simulator(task, backend), num_envs)

@@ -1,4 +1,4 @@
-"""Many copies of a task, stepped together, each starting afresh when its episode ends."""
+"""Many copies of a simulator, stepped together, each starting afresh when its episode ends."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,24 +6,55 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-import mujoco
+import numpy as np
 
-from jaxgac.envs.task import STATE_FIELDS, Advance, Physics, Task
 from jaxgac.parallel import anywhere
-from jaxgac.types import Array, EnvSpec, Key, Transition, select
+from jaxgac.types import Array, EnvSpec, Key, PyTree, Transition, select
 
 
 class EnvState(NamedTuple):
     """Every field has a leading axis over environments."""
 
     observation: Array
-    physics: Physics
+    physics: PyTree  # The simulator's own state.
     step: Array
     key: Array  # Raw key data, from which the next start state is drawn.
 
 
+class Outcome(NamedTuple):
+    physics: PyTree
+    observation: Array
+    reward: Array | None
+    terminated: Array
+    truncated: Array | bool = False  # By the simulator's own limit.
+
+
+class Simulator(NamedTuple):
+    """What every kind of task comes down to. Its functions take a leading axis over environments.
+
+    Attributes:
+        start: `(keys, physics, ended) -> (physics, observation)`. Only the rows that `ended` are used. At a
+            reset, `physics` is None.
+        move: `(physics, action, keys) -> Outcome`.
+        success: `(physics) -> bool`, if the task defines it.
+        pose: `(physics) -> joint positions`, if it has any.
+        draw: `(physics) -> image` of the first environment, on the host.
+        on_host: whether the state lives outside JAX, where it can be neither saved nor copied.
+    """
+
+    spec: EnvSpec
+    backend: str
+    start: Callable[[Key, PyTree, Array], tuple[PyTree, Array]]
+    move: Callable[[PyTree, Array, Key], Outcome]
+    has_reward: bool = True
+    success: Callable[[PyTree], Array] | None = None
+    pose: Callable[[PyTree], Array] | None = None
+    draw: Callable[[PyTree], np.ndarray] | None = None
+    on_host: bool = False
+
+
 class Env(NamedTuple):
-    """Pure functions over `num_envs` environments. Actions are in the task's own units.
+    """Functions over `num_envs` environments, for use under `jit`. Actions are in the task's own units.
 
     Attributes:
         reset: `(key) -> state`.
@@ -39,71 +70,49 @@ class Env(NamedTuple):
     reset: Callable[[Key], EnvState]
     step: Callable[[EnvState, Array], tuple[EnvState, Transition]]
     advance: Callable[[EnvState, Array], tuple[EnvState, Transition]]
+    simulator: Simulator
 
 
-def describe(task: Task) -> EnvSpec:
-    """Works out a task's spec without compiling anything."""
-    data = mujoco.MjData(task.model)
-    layout: list[tuple[str, int]] = []
-    fields = {name: getattr(data, name) for name in Physics._fields} | {"xmat": data.xmat.reshape(-1, 3, 3)}
+def vectorize(name: str, simulator: Simulator, num_envs: int) -> Env:
+    spec = simulator.spec
 
-    def note_layout(physics: Physics) -> None:
-        # Read inside the trace, because JAX sorts the keys of a dict that it returns.
-        layout.extend((name, part.size) for name, part in task.observe(physics).items())
-
-    jax.eval_shape(note_layout, Physics(**fields))
-    low, high = task.model.actuator_ctrlrange.T.tolist()
-    return EnvSpec(tuple(layout), tuple(low), tuple(high), task.episode_length)
-
-
-def vectorize(task: Task, simulate: Advance, num_envs: int, backend: str) -> Env:
-    """Runs `num_envs` copies of `task` on the physics of `simulate`."""
-    spec, model = describe(task), task.model
-
-    def observe(physics: Physics) -> Array:
-        return jnp.concatenate([part.ravel() for part in task.observe(physics).values()], dtype=jnp.float32)
-
-    @jax.vmap
-    def start(key_data: Array) -> EnvState:
-        key, start_key = jax.random.split(jax.random.wrap_key_data(key_data))
-        qpos, qvel = task.start(start_key)
-        fields = {
-            "qpos": qpos,
-            "qvel": qvel,
-            "act": jnp.zeros(model.na),
-            "qacc_warmstart": jnp.zeros(model.nv),
-        }
-        fields = {name: jnp.asarray(value, jnp.float32) for name, value in fields.items()}
-        physics = simulate(fields, jnp.zeros(model.nu, jnp.float32), task.settle_steps)
-        return EnvState(observe(physics), physics, jnp.zeros((), jnp.int32), jax.random.key_data(key))
-
-    @jax.vmap
-    def move(state: EnvState, action: Array) -> tuple[EnvState, Transition]:
-        fields = {name: getattr(state.physics, name) for name in STATE_FIELDS}
-        physics = simulate(fields, action, task.substeps)
-        transition = Transition(
-            observation=state.observation,
-            action=action,
-            reward=task.reward(physics, action).astype(jnp.float32),
-            next_observation=observe(physics),
-            terminated=jnp.zeros((), bool),
-            truncated=state.step + 1 >= task.episode_length,
-            step=state.step,
+    def start(key_data: Array, physics: PyTree, ended: Array) -> EnvState:
+        keys = jax.vmap(jax.random.split)(jax.random.wrap_key_data(key_data))
+        physics, observation = simulator.start(keys[:, 1], physics, ended)
+        return EnvState(
+            observation, physics, jnp.zeros(len(keys), jnp.int32), jax.random.key_data(keys[:, 0])
         )
-        return EnvState(transition.next_observation, physics, state.step + 1, state.key), transition
 
     def reset(key: Key) -> EnvState:
-        return start(jax.random.key_data(jax.random.split(key, num_envs)))
+        return start(jax.random.key_data(jax.random.split(key, num_envs)), None, jnp.ones(num_envs, bool))
 
     def advance(state: EnvState, action: Array) -> tuple[EnvState, Transition]:
         chex.assert_shape(action, (len(state.step), spec.action_size))
-        return move(state, action.astype(jnp.float32))
+        action = action.astype(jnp.float32)
+        # Streams 0 and 1 of the key are the next episode's.
+        keys = jax.vmap(jax.random.fold_in)(jax.random.wrap_key_data(state.key), state.step + 2)
+        outcome = simulator.move(state.physics, action, keys)
+        transition = Transition(
+            observation=state.observation,
+            action=action,
+            reward=outcome.reward,
+            next_observation=outcome.observation,
+            terminated=outcome.terminated,
+            truncated=((state.step + 1 >= spec.episode_length) | outcome.truncated) & ~outcome.terminated,
+            step=state.step,
+        )
+        return EnvState(outcome.observation, outcome.physics, state.step + 1, state.key), transition
 
     def step(state: EnvState, action: Array) -> tuple[EnvState, Transition]:
         state, transition = advance(state, action)
         ended = transition.terminated | transition.truncated
-        # One branch for the whole batch: under `vmap` every step would pay for a start state.
-        state = jax.lax.cond(anywhere(ended), lambda: select(ended, start(state.key), state), lambda: state)
-        return state, transition
 
-    return Env(task.name, spec, num_envs, backend, jax.jit(reset), jax.jit(step), jax.jit(advance))
+        def restart() -> EnvState:
+            return select(ended, start(state.key, state.physics, ended), state)
+
+        # One branch for the whole batch: under `vmap` every step would pay for a start state.
+        return jax.lax.cond(anywhere(ended), restart, lambda: state), transition
+
+    return Env(
+        name, spec, num_envs, simulator.backend, jax.jit(reset), jax.jit(step), jax.jit(advance), simulator
+    )

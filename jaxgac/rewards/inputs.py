@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxgac.errors import InputError
-from jaxgac.types import Array, EnvSpec
+from jaxgac.types import Array, EnvSpec, entries
 
 RewardInputs = Literal["state_action", "state", "state_next"]
 Names = tuple[str, ...]
@@ -17,7 +17,9 @@ def make_inputs(
     inputs: RewardInputs, hide: Names, spec: EnvSpec
 ) -> tuple[int, Callable[[Array, Array, Array], Array]]:
     """Returns the inputs' size, and a function that joins them from an observation, action and successor."""
-    shown = np.setdiff1d(np.arange(spec.observation_size), [i for name in hide for i in spec.entries(name)])
+    shown = np.setdiff1d(
+        np.arange(spec.observation_size), [i for name in hide for i in entries(spec.observation_layout, name)]
+    )
     if not len(shown):
         raise InputError("reward.hide leaves the reward no entry of the observation to read.")
 

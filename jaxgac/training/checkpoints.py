@@ -46,8 +46,11 @@ class Checkpoints:
         except (OSError, ValueError) as error:
             raise TrainingError(f"Could not save a checkpoint in {self._folder}: {error}") from error
 
-    def restore(self, env_steps: int, part: str, like: PyTree) -> PyTree:
-        """Reads one part, in the structure, shapes and shardings of `like`, or else onto the first device."""
+    def restore(self, env_steps: int, part: str, like: PyTree, *, whole: bool = True) -> PyTree:
+        """Reads one part, in the structure, shapes and shardings of `like`, or else onto the first device.
+
+        Unless `whole`, `like` may leave some of the part out.
+        """
         first = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
         target = {
             name: jax.ShapeDtypeStruct(
@@ -56,7 +59,8 @@ class Checkpoints:
             for name, leaf in _flatten(like).items()
         }
         try:
-            request = ocp.args.Composite(**{part: ocp.args.StandardRestore(target)})
+            # Without a target, Orbax reads every array that there is.
+            request = ocp.args.Composite(**{part: ocp.args.StandardRestore(target if whole else None)})
             arrays = self._manager.restore(env_steps, args=request)[part]
         except Exception as error:  # The storage layer reports a damaged file as a plain Exception.
             raise InputError(

@@ -12,9 +12,10 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from jaxgac.data.expert import expert_replay
+from jaxgac.data.expert import expert_replay, remarks
 from jaxgac.envs import make_env
-from jaxgac.errors import TrainingError
+from jaxgac.envs.registry import runs_own_code
+from jaxgac.errors import InputError, TrainingError
 from jaxgac.training.devices import choose_devices, is_lead, on_any_host
 from jaxgac.training.evaluation import Evaluation, make_evaluator
 from jaxgac.training.journal import Journal
@@ -41,16 +42,25 @@ class _Driver:
         self._announce()
 
         began = time.perf_counter()
-        learner = make_learner(config.method, settings, config.spec)
-        loop = Loop(settings, make_env(config.task, self.num_envs, config.backend), learner)
-        demos = expert_replay(self.first.demos, config.spec) if self.first.demos else None
-        self.program = program = Program(loop, demos, self.devices, len(journals))
-        self.evaluate = make_evaluator(
-            make_env(config.task, settings.loop.eval_episodes, config.backend), learner
-        )
+        plan, env = self.first.plan, make_env(config.task, self.num_envs, config.backend)
+        if env.spec != config.spec:
+            raise InputError(
+                f"{config.task} has changed since the run began: it was {config.spec}, and is {env.spec}."
+            )
+        learner = make_learner(config.method, settings, config.spec, plan.reward_network)
+        demos = expert_replay(plan.demos, config.spec) if plan.demos else None
+        self.program = program = Program(Loop(settings, env, learner), demos, self.devices, len(journals))
+        compared = (None, None) if env.simulator.has_reward else (plan.demos, plan.held_out)
+        eval_env = make_env(config.task, settings.loop.eval_episodes, config.backend)
+        self.evaluate = make_evaluator(eval_env, learner, *compared)
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             compiled = pool.submit(program.lower().compile)
             starts = [x.restore(program.like) if x.saved else program.start(x.config.seed) for x in journals]
+            if self.done and env.simulator.on_host:
+                logger.warning(
+                    "Note: the state of %s cannot be saved, so new episodes start here.", config.task
+                )
+                starts = [program.restart(starts[0], config.seed)]
             self.state = program.join(starts)
             self.run_chunk = program.runner(compiled.result())
         self.compile_seconds = time.perf_counter() - began
@@ -85,10 +95,7 @@ class _Driver:
                     last_save = time.perf_counter()
                 if stopped and self.done < config.iterations:
                     bar.close()
-                    for journal in self.journals:
-                        logger.warning(
-                            "Saved. Resume with: jaxgac train --out=%s", shlex.quote(str(journal.folder))
-                        )
+                    self._say_how_to_resume()
                     raise TrainingError(f"The run in {self.first.folder} was stopped by a signal.")
             figures = {
                 "compile_seconds": self.compile_seconds,
@@ -113,8 +120,19 @@ class _Driver:
         if demos:
             level = "" if demos.return_mean is None else f", with a return of {demos.return_mean:.0f}"
             logger.info("Imitating %d of the episodes in %s%s.", demos.episodes, demos.source, level)
+        for remark in (
+            remarks(self.first.plan.demos, config.task, config.spec) if self.first.plan.demos else ()
+        ):
+            logger.warning("Note: %s", remark)
         if self.done:
             logger.info("Resuming from step %s.", f"{self.first.saved:,}")
+
+    def _say_how_to_resume(self) -> None:
+        task = f" --task={shlex.quote(self.config.task)}" * runs_own_code(self.config.task)
+        for journal in self.journals:
+            logger.warning(
+                "Saved. Resume with: jaxgac train --out=%s%s", shlex.quote(str(journal.folder)), task
+            )
 
     def _report(self) -> list[Evaluation]:
         """Writes each run's row, and returns their evaluations if any are due."""
@@ -133,7 +151,7 @@ class _Driver:
 
     def _save(self) -> None:
         for index, journal in enumerate(self.journals):
-            # Orbax would compile a program for each array of the model, to split its saving among the replicas.
+            # Orbax would compile a program for each of the model's arrays, to share out their saving.
             model, _ = self._learned(index)
             journal.save(
                 TrainState(*self.program.member(self.state, index, *TrainState._fields))._replace(model=model)

@@ -1,5 +1,7 @@
-"""Whole episodes of a policy without noise."""
+"""Whole episodes of a policy, and how good they are."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,47 +9,82 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgac.data.demos import Demonstrations
+from jaxgac.data.loading import load_demos
 from jaxgac.envs import Env, EnvState
 from jaxgac.training.methods import Learner, Model
 from jaxgac.types import Array, Key, PyTree, Transition, select
 
+_COMPARED = 4096  # The most states on each side of a distance.
+
 
 class Episodes(NamedTuple):
-    """Arrays of shape [episodes, steps, ...]."""
+    """Arrays of shape [episodes, steps, ...], which are zero past the end of an episode."""
 
     transitions: Transition
-    valid: Array  # False past the end of an episode that ended early.
+    valid: Array
     notes: PyTree  # Whatever the player noted at each step.
-    poses: tuple[Array, Array]  # Joint positions before and after each step.
+    poses: tuple[Array, Array] | None  # Joint positions before and after each step.
+    success: Array | None  # True at the last step of an episode that succeeded.
 
-    def total(self, values: Array) -> Array:
-        """Sums [episodes, steps, ...] values over each episode."""
-        return select(self.valid, values, jnp.zeros_like(values)).sum(1)
+    def rows(self) -> "Episodes":
+        """The valid steps, end to end."""
+        return jax.tree.map(lambda x: np.asarray(x)[np.asarray(self.valid)], self)
+
+    def as_demos(self, task: str | None = None) -> Demonstrations:
+        steps, _, _, poses, _ = self.rows()
+        return load_demos(
+            {
+                "observations": steps.observation,
+                "actions": steps.action,
+                "rewards": steps.reward,
+                "next_observations": steps.next_observation,
+                "terminals": steps.terminated,
+                "timeouts": steps.truncated,
+                "task": task,
+                **dict(zip(("qpos", "next_qpos"), poses or (), strict=False)),
+            }
+        )
 
 
 class Evaluation(NamedTuple):
-    """The task's own return in each episode."""
+    """How a policy did.
 
-    returns: list[float]
+    Attributes:
+        returns: the task's own, in each episode. None if the task has no reward.
+        figures: `success_rate` if the task defines success. Without a reward, or where demonstrations are
+            given, also `state_distance`, `random_state_distance` and `reward_ranking`.
+        held_out: whether `reward_ranking` is of demonstrations that the run did not learn from.
+    """
+
+    returns: list[float] | None
     task: str
     backend: str
+    figures: dict[str, float] = {}  # noqa: RUF012
+    held_out: bool | None = None
 
     @property
-    def return_mean(self) -> float:
-        return float(np.mean(self.returns))
+    def return_mean(self) -> float | None:
+        return None if self.returns is None else float(np.mean(self.returns))
 
     @property
-    def return_std(self) -> float:
-        return float(np.std(self.returns))
+    def return_std(self) -> float | None:
+        return None if self.returns is None else float(np.std(self.returns))
 
     def __str__(self) -> str:
-        return f"return {self.return_mean:.0f}"
+        if self.returns is not None:
+            return f"return {self.return_mean:.0f}"
+        return ", ".join(f"{name} {value:.2f}" for name, value in list(self.figures.items())[:1])
 
     def as_row(self) -> dict[str, float]:
-        return {"eval/return_mean": self.return_mean, "eval/return_std": self.return_std}
+        row = {"return_mean": self.return_mean, "return_std": self.return_std, **self.figures}
+        return {f"eval/{name}": value for name, value in row.items() if value is not None}
 
     def as_dict(self) -> dict[str, Any]:
-        return {"return_mean": self.return_mean, "return_std": self.return_std, **self._asdict()}
+        named = {
+            name: getattr(self, name) for name in ("return_mean", "return_std", "returns", "task", "backend")
+        }
+        return named | self.figures | ({} if self.held_out is None else {"held_out": self.held_out})
 
 
 def evaluation_key(seed: Array | int) -> Key:
@@ -57,28 +94,94 @@ def evaluation_key(seed: Array | int) -> Key:
 
 def play(env: Env, choose: Callable[[Array, Key], tuple[Array, PyTree]], key: Key) -> Episodes:
     """Plays one episode in each environment. `choose(observation, key)` gives the action, and notes."""
+    pose, success = env.simulator.pose, env.simulator.success
 
     def step(carry: tuple[EnvState, Array], key: Key) -> tuple[tuple[EnvState, Array], Episodes]:
         state, going = carry
         action, notes = choose(state.observation, key)
         after, transition = env.advance(state, action)
         ended = transition.terminated | transition.truncated
-        return (after, going & ~ended), Episodes(
-            transition, going, notes, (state.physics.qpos, after.physics.qpos)
-        )
+        poses = (pose(state.physics), pose(after.physics)) if pose else None
+        row = Episodes(transition, going, notes, poses, ended & success(after.physics) if success else None)
+        if env.spec.terminates:
+            after, row = select(going, (after, row), (state, jax.tree.map(jnp.zeros_like, row)))
+        return (after, going & ~ended), row
 
     keys = jax.random.split(jax.random.fold_in(key, 1), env.spec.episode_length)
     _, episodes = jax.lax.scan(step, (env.reset(key), jnp.ones(env.num_envs, bool)), keys)
     return jax.tree.map(lambda x: jnp.swapaxes(x, 0, 1), episodes)
 
 
-def make_evaluator(env: Env, learner: Learner) -> Callable[[Model, int], Evaluation]:
-    """Returns a function that scores a model from a seed's start states, and compiles once."""
+def play_at_random(env: Env, seed: Array | int) -> Episodes:
+    def choose(observation: Array, key: Key) -> tuple[Array, None]:
+        unit = jax.random.uniform(key, (env.num_envs, env.spec.action_size), jnp.float32, -1, 1)
+        return env.spec.to_task_units(unit), None
+
+    return play(env, choose, evaluation_key(seed))
+
+
+def record(env: Env, policy: Callable[[Array], Array], seed: int = 0) -> Demonstrations:
+    """Plays one episode in each environment. `policy` maps rows of observations to actions, in JAX."""
+    played = jax.jit(lambda key: play(env, lambda x, _: (policy(x), None), key))(evaluation_key(seed))
+    return played.as_demos(None if env.task == "custom" else env.task)
+
+
+def make_evaluator(
+    env: Env, learner: Learner, demos: Demonstrations | None = None, held_out: Demonstrations | None = None
+) -> Callable[[Model, int], Evaluation]:
+    """Returns a function that scores a model from a seed's start states, and compiles once.
+
+    With `demos`, it also measures how close the policy is to them, and how the reward ranks `held_out`.
+    """
 
     @jax.jit
-    def rewards(model: Model, seed: Array) -> Array | None:
-        return play(env, lambda x, _: (learner.act(model, x), None), evaluation_key(seed)).transitions.reward
+    def played(model: Model, seed: Array) -> tuple:
+        episodes = play(env, lambda x, _: (learner.act(model, x), None), evaluation_key(seed))
+        steps = episodes.transitions
+        return (
+            steps.reward,
+            episodes.success,
+            None if demos is None else (steps.next_observation, episodes.valid),
+        )
 
-    return lambda model, seed: Evaluation(
-        np.asarray(rewards(model, np.int32(seed)), np.float64).sum(1).tolist(), env.task, env.backend
-    )
+    at_random = functools.cache(lambda seed: jax.jit(functools.partial(play_at_random, env))(seed).rows())
+    reward_fn = jax.jit(learner.raw_reward)
+
+    def evaluate(model: Model, seed: int) -> Evaluation:
+        rewards, success, visited = jax.device_get(played(model, np.int32(seed)))
+        figures = {} if success is None else {"success_rate": float(success.any(1).mean())}
+        if demos is not None:
+            random, ranked = at_random(seed).transitions, held_out or demos
+            for name, states in (
+                ("state", visited[0][visited[1]]),
+                ("random_state", random.next_observation),
+            ):
+                figures[f"{name}_distance"] = state_distance(
+                    states, demos.next_observations, model.normalizer.std
+                )
+            if learner.reward:
+                actions = (
+                    np.zeros(env.spec.action_size, np.float32) if ranked.actions is None else ranked.actions
+                )
+                shown = reward_fn(model, ranked.observations, actions, ranked.next_observations)
+                other = reward_fn(model, random.observation, random.action, random.next_observation)
+                gaps = _means(shown, ranked.starts)[:, None] - _means(other, np.flatnonzero(random.step == 0))
+                figures["reward_ranking"] = float(np.heaviside(gaps, 0.5).mean())
+        returns = None if rewards is None else rewards.sum(1, dtype=np.float64).tolist()
+        unseen = held_out is not None if "reward_ranking" in figures else None
+        return Evaluation(returns, env.task, env.backend, figures, unseen)
+
+    return evaluate
+
+
+def state_distance(states: Any, others: Any, scale: Any) -> float:
+    """The mean distance from a state to the nearest of the other side, both ways, per standardised entry."""
+    from scipy import spatial  # Slow to import, and a task with a reward does not need it.
+
+    a, b = (np.asarray(x[:: -(-len(x) // _COMPARED)] / scale, float) for x in (states, others))
+    distances = spatial.distance.cdist(a, b) / math.sqrt(a.shape[1])
+    return float(distances.min(0).mean() + distances.min(1).mean()) / 2
+
+
+def _means(rewards: Array, starts: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(np.asarray(rewards, float), starts) / np.diff(starts, append=len(rewards))

@@ -3,23 +3,19 @@
 import contextlib
 import datetime
 import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
 
-from jaxgac.data.demos import Demonstrations
 from jaxgac.errors import InputError
 from jaxgac.training.config import (
     BEGUN_FILE,
     CONFIG_FILE,
     DEMOS_FILE,
-    Config,
-    Request,
-    new_config,
-    resumed_config,
+    HELD_OUT_FILE,
 )
-from jaxgac.training.devices import Hardware
 
 _LOCK_FILE = ".lock"
 
@@ -29,21 +25,15 @@ def holds_run(folder: Path) -> bool:
     if (folder / CONFIG_FILE).is_file():
         return True
     # Hidden files are a file manager's, or are left from a run that was killed as it began.
-    ours = (".", DEMOS_FILE) if (folder / BEGUN_FILE).exists() else "."
+    ours = (".", DEMOS_FILE, HELD_OUT_FILE) if (folder / BEGUN_FILE).exists() else "."
     if folder.is_file() or any(not path.name.startswith(ours) for path in folder.glob("*")):
         raise InputError(f"{folder} exists and is not a run. Choose a new or empty folder for --out.")
     return False
 
 
-def plan_run(
-    request: Request, folder: Path | None, hardware: Hardware
-) -> tuple[Config, Demonstrations | None]:
-    return resumed_config(request, folder) if folder and holds_run(folder) else new_config(request, hardware)
-
-
 def fresh_folder(name: str) -> Path:
     """Makes a folder under `runs/` that no other run has, even one started in the same second."""
-    stem = f"{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    stem = re.sub(r"[^\w.-]", "_", f"{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
     for count in itertools.count(1):
         folder = Path("runs", stem if count == 1 else f"{stem}-{count}")
         if not folder.exists():

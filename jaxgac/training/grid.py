@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from jaxgac.errors import InputError, check_name
 from jaxgac.files import read_toml
-from jaxgac.training.config import Request
+from jaxgac.training.planning import Request
 from jaxgac.training.presets import flatten
 
 _FLAGS = ("task", "method", "preset", "demos", "num_demos", "steps", "seed", "backend")

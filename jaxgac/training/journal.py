@@ -10,14 +10,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxgac.data.demos import Demonstrations
 from jaxgac.errors import InputError
 from jaxgac.files import write_text
 from jaxgac.training.checkpoints import Checkpoints
-from jaxgac.training.config import Config
 from jaxgac.training.devices import is_lead, wait_for_hosts
 from jaxgac.training.loop import TrainState
 from jaxgac.training.metrics import MetricsLog, Row, read_metrics
+from jaxgac.training.planning import Plan
 from jaxgac.training.run import RESULT_FILE, score_sample
 
 
@@ -28,8 +27,9 @@ class Journal:
         saved: the environment steps of the checkpoint that training goes on from, or 0.
     """
 
-    def __init__(self, config: Config, demos: Demonstrations | None, folder: Path, began: float) -> None:
-        self.config, self.demos, self.folder, self._began = config, demos, folder, began
+    def __init__(self, plan: Plan, folder: Path, began: float) -> None:
+        config = plan.config
+        self.plan, self.config, self.folder, self._began = plan, config, folder, began
         loop = config.settings.loop
         self.log_every, self.eval_every = map(config.settings.iterations, (loop.log_every, loop.eval_every))
         self.saved = Checkpoints(folder).latest() or 0
@@ -39,7 +39,7 @@ class Journal:
                 f"{config.steps:,}. Ask for more, or use another --out."
             )
         if is_lead():
-            config.write(folder, demos)
+            config.write(folder, plan.demos, plan.held_out)
             (folder / RESULT_FILE).unlink(missing_ok=True)
         wait_for_hosts("claimed")
         self._checkpoints = Checkpoints(folder, writable=True)
@@ -47,7 +47,10 @@ class Journal:
 
     def likeness(self) -> str:
         """Runs for which this is equal can share one program."""
-        return repr((self.saved, dataclasses.replace(self.config, seed=0, versions={})))
+        seed = (
+            self.config.seed if self.config.backend == "gymnasium" else 0
+        )  # Its copies cannot be mapped over.
+        return repr((self.saved, dataclasses.replace(self.config, seed=seed, versions={})))
 
     def seconds(self) -> float:
         """The run's wall time so far."""

@@ -62,6 +62,13 @@ class Loop:
             metrics=jax.tree.map(jnp.zeros_like, metrics),
         )
 
+    def restart(self, state: TrainState, env: EnvState) -> TrainState:
+        """Goes on with the new episodes in `env`. The stored ones count as cut short."""
+        replay, steps = state.replay, state.replay.transitions
+        last = (replay.added - 1) % len(steps.step)
+        steps = steps._replace(truncated=steps.truncated.at[last].set(~steps.terminated[last]))
+        return state._replace(env=env, replay=replay._replace(transitions=steps))
+
     def run(self, state: TrainState, demos: Replay | None, stop: Array | int) -> TrainState:
         """Goes on for `CHUNK` iterations, or until iteration `stop`. One compiled form serves any `stop`."""
 

@@ -1,6 +1,7 @@
 """Methods by name. Each is an agent with, optionally, a reward learner."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from jaxgac.data.normalizer import Normalizer
 from jaxgac.errors import check_name
 from jaxgac.rewards import make_gac
 from jaxgac.training.settings import Settings
-from jaxgac.types import Agent, Array, EnvSpec, Key, PyTree, RewardLearner, Transition
+from jaxgac.types import Agent, Array, EnvSpec, Key, PyTree, RewardLearner, Transition, broadcast_rows
 
 
 class Method(NamedTuple):
@@ -52,12 +53,29 @@ class Learner:
         """The action without noise, from a raw observation and in the task's own units."""
         return self.spec.to_task_units(self.agent.act(model.agent, model.normalizer(observation)))
 
+    def raw_reward(self, model: Model, observation: Array, action: Array, next_observation: Array) -> Array:
+        """The learned reward, from raw observations and an action in the task's own units."""
+        assert self.reward
+        inputs = (
+            model.normalizer(observation),
+            self.spec.from_task_units(action),
+            model.normalizer(next_observation),
+        )
+        return self.reward.reward(self.reward.parameters(model.reward), *broadcast_rows(*inputs))
+
     def rewards(self, model: Model, steps: Transition, discount: float) -> Array:
         """The rewards that the agent learns from, for standardised transitions."""
         if self.reward:
             return self.reward.payoff(self.reward.parameters(model.reward), steps, discount)
         assert steps.reward is not None
         return steps.reward
+
+
+def describe_network(module: Any) -> str | None:
+    """Names a user's Flax module and its attributes, in a way that another process would repeat."""
+    return (
+        None if module is None else re.sub(r"\s+", " ", re.sub(r"# attributes| at 0x\w+", "", repr(module)))
+    )
 
 
 def make_learner(method: str, settings: Settings, spec: EnvSpec, reward_network: Any = None) -> Learner:

@@ -9,8 +9,8 @@ import numpy as np
 import optax
 from jax.flatten_util import ravel_pytree
 
-from jaxgac.data.demos import DemoSource, load_demos
 from jaxgac.data.expert import logged_transitions
+from jaxgac.data.loading import DemoSource, load_demos
 from jaxgac.data.normalizer import Normalizer
 from jaxgac.errors import InputError, TrainingError, check_range
 from jaxgac.networks import make_mlp

@@ -76,6 +76,12 @@ class Program:
         """One run's first state. Every process builds the whole of it, and keeps its own part."""
         return jax.tree.map(_spread, self._init(jax.random.key(seed)), self._shardings(self._specs))
 
+    def restart(self, state: TrainState, seed: int) -> TrainState:
+        """For a simulator whose state was not saved."""
+        key = jax.random.fold_in(jax.random.key(seed), int(state.iteration))
+        env = jax.tree.map(_spread, self._loop.env.reset(key), self._shardings(self._specs.env))
+        return jax.jit(self._loop.restart, out_shardings=self._shardings(self._specs))(state, env)
+
     def join(self, states: Sequence[TrainState]) -> TrainState:
         if self._seeds == 1:
             return states[0]

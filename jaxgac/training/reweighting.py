@@ -53,13 +53,13 @@ def _parse(
     return places
 
 
-def predict(run: Run, change: Mapping[str, Any], episodes: int) -> Prediction:
+def predict(run: Run, change: Mapping[str, Any], episodes: int, task: str | None) -> Prediction:
     """Plays the noisy policy, fits the scores to those episodes, and plays the reweighted policy."""
     model, spec, rewards = run.model, run.config.spec, run.reward_learner
     deltas = _parameters(run)
     places = _parse(change, deltas)
     check_range("episodes", episodes, 2, _MAX_EPISODES)
-    env, policy = run.env(episodes), run.learner.agent.policy(model.agent)
+    env, policy = run.env(episodes, task), run.learner.agent.policy(model.agent)
     parts = [*(name for name, _ in spec.observation_layout), "action"]
     borders = np.cumsum([size for _, size in spec.observation_layout])
     coefficients = np.concatenate([deltas[name] for name in parts])
@@ -71,11 +71,8 @@ def predict(run: Run, change: Mapping[str, Any], episodes: int) -> Prediction:
         theta = jax.tree.map_with_path(
             lambda path, leaf: leaf + amount * deltas[path_name(path)], run.reward_parameters
         )
-        steps = model.normalizer.transition(raw)
-        learned = rewards.reward(
-            theta, steps.observation, spec.from_task_units(raw.action), steps.next_observation
-        )
-        return learned + amount * inputs(raw) @ coefficients
+        steps = model.normalizer.transition(raw)._replace(action=spec.from_task_units(raw.action))
+        return rewards.payoff(theta, steps, policy.discount) + amount * inputs(raw) @ coefficients
 
     def choose(tilt: Array, observation: Array, key: Key) -> tuple[Array, _Choice]:
         action_key, choice_key = jax.random.split(key)
@@ -106,11 +103,11 @@ def predict(run: Run, change: Mapping[str, Any], episodes: int) -> Prediction:
     def statistics(played: Episodes) -> dict[str, np.ndarray]:
         """One value for each episode."""
         raw, lengths = played.transitions, played.valid.sum(1)
-        means = dict(
-            zip(parts, jnp.split(played.total(inputs(raw)) / lengths[:, None], borders, 1), strict=True)
-        )
-        found = {} if raw.reward is None else {"return_mean": played.total(raw.reward)}
-        found["learned_reward"] = played.total(changed_reward(jnp.zeros(()), raw)) / lengths
+        means = dict(zip(parts, jnp.split(inputs(raw).sum(1) / lengths[:, None], borders, 1), strict=True))
+        found = {} if raw.reward is None else {"return_mean": raw.reward.sum(1)}
+        found["learned_reward"] = (
+            played.valid * run.reward(raw.observation, raw.action, raw.next_observation)
+        ).sum(1) / lengths
         for text, (name, index) in places.items():
             if name in means:
                 found[f"mean_{text}"] = means[name][:, *index].reshape(episodes, -1).mean(1)
@@ -127,7 +124,7 @@ def predict(run: Run, change: Mapping[str, Any], episodes: int) -> Prediction:
     played = play_tilted(tilt)
     after, (*moments, kl) = (
         statistics(played),
-        (played.total(played.notes.signs).sum(0) / played.valid.sum()).tolist(),
+        (played.notes.signs.sum((0, 1)) / played.valid.sum()).tolist(),
     )
     return Prediction(
         {text: float(delta) for text, delta in change.items()},

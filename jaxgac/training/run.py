@@ -12,21 +12,25 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxgac.data.demos import Demonstrations, load_demos
+from jaxgac.data.demos import Demonstrations
+from jaxgac.data.expert import fit_to_task
+from jaxgac.data.loading import DemoSource, load_demos
 from jaxgac.data.replay import Replay
 from jaxgac.envs import Env, make_env
+from jaxgac.envs.registry import name_again, runs_own_code
 from jaxgac.errors import InputError, check_range
 from jaxgac.training.checkpoints import Checkpoints
-from jaxgac.training.config import MAX_SEED, Config, read_config
+from jaxgac.training.config import HELD_OUT_FILE, MAX_SEED, Config, read_config, read_demos
 from jaxgac.training.devices import share_gpu_memory
-from jaxgac.training.evaluation import Evaluation, evaluation_key, make_evaluator, play
-from jaxgac.training.methods import Model, make_learner
+from jaxgac.training.evaluation import Evaluation, make_evaluator, record
+from jaxgac.training.methods import Model, describe_network, make_learner
 from jaxgac.training.metrics import Row, read_metrics
-from jaxgac.types import Array, EnvSpec, PyTree, RewardLearner, Transition, broadcast_rows, map_rows
+from jaxgac.types import Array, EnvSpec, PyTree, RewardLearner, Transition, map_rows
 
 RESULT_FILE = "result.json"
 _SAMPLE_SIZE = 4096
 _MAX_EPISODES = 10_000
+_BLOCK = 2048  # Rows of a query that go through a network at once.
 
 
 @jax.jit
@@ -48,11 +52,17 @@ def read_result(folder: Path) -> dict[str, Any] | None:
     return json.loads(path.read_bytes()) if path.is_file() else None
 
 
-def load(folder: str | os.PathLike) -> "Run":
-    """Opens the newest checkpoint of a run, without reading its replay buffer."""
+def load(folder: str | os.PathLike, *, task: str | None = None, reward_network: Any = None) -> "Run":
+    """Opens the newest checkpoint of a run, without reading its replay buffer or importing any of its code.
+
+    Args:
+        folder: the run's.
+        task: where to play episodes. By default the run's own task, unless that is a `MODULE:FACTORY`.
+        reward_network: the Flax module that `train` was given, if any. Without it, only the policy loads.
+    """
     share_gpu_memory()
     path = Path(folder).expanduser()
-    return Run(path, read_config(path))
+    return Run(path, read_config(path), task, reward_network)
 
 
 class Run:
@@ -71,7 +81,7 @@ class Run:
         sample: a few thousand raw transitions from the replay buffer.
     """
 
-    def __init__(self, path: Path, config: Config) -> None:
+    def __init__(self, path: Path, config: Config, task: str | None, reward_network: Any) -> None:
         checkpoints = Checkpoints(path)
         env_steps = checkpoints.latest()
         if env_steps is None:
@@ -80,13 +90,25 @@ class Run:
         self.result = (result := read_result(path)) and result | {"run": str(path)}
         # Rounding is for the speed of training. A user's queries get every digit.
         exact = dataclasses.replace(config.settings.agent, precision="float32")
-        self.learner = make_learner(
-            config.method, dataclasses.replace(config.settings, agent=exact), config.spec
+        settings, self._task = dataclasses.replace(config.settings, agent=exact), task
+        if (network := describe_network(reward_network)) not in (None, config.reward_network):
+            raise InputError(
+                f"The run in {path} has the reward network {config.reward_network}, not {network}."
+            )
+        self.learner, whole = (
+            make_learner(config.method, settings, config.spec, reward_network),
+            network == config.reward_network,
         )
+        if not whole:
+            self.learner = dataclasses.replace(self.learner, reward=None)
         like = jax.eval_shape(self.learner.init, jax.random.key(0))
-        self.model: Model = checkpoints.restore(env_steps, "model", like)
+        self.model: Model = jax.device_put(checkpoints.restore(env_steps, "model", like, whole=whole))
         self.sample = checkpoints.restore(env_steps, "sample", _sample_shapes(config.spec))
-        self._act, self._reward = jax.jit(self.learner.act), jax.jit(self._raw_reward)
+        # As constants, the weights cost nothing to pass.
+        self._act, self._reward = (
+            jax.jit(map_rows(functools.partial(function, self.model), _BLOCK))
+            for function in (self.learner.act, self.learner.raw_reward)
+        )
 
     def __repr__(self) -> str:
         return (
@@ -100,7 +122,7 @@ class Run:
 
     def policy(self, observation: ArrayLike) -> Array:
         """The action, without noise."""
-        return self._act(self.model, self._observation(observation))
+        return self._act(self._observation(observation))
 
     def reward(
         self,
@@ -113,7 +135,7 @@ class Run:
         A `state_next` reward needs `next_observation`. A `state` reward is that of `next_observation` when it
         is given, as in training, and otherwise that of `observation`. Neither reads `action`.
         """
-        inputs = self.config.settings.reward.inputs
+        _, inputs = self.reward_learner, self.config.settings.reward.inputs
         if inputs == "state_action" and action is None:
             raise InputError("This reward reads the action too: call reward(observation, action).")
         if inputs == "state_next" and next_observation is None:
@@ -121,7 +143,6 @@ class Run:
                 "This reward reads two states: call reward(observation, action, next_observation)."
             )
         return self._reward(
-            self.model,
             self._observation(observation),
             np.zeros(self.config.spec.action_size, np.float32) if action is None else self._action(action),
             self._observation(observation if next_observation is None else next_observation),
@@ -139,51 +160,55 @@ class Run:
         """The weights of the network behind `reward`."""
         return self.reward_learner.parameters(self.model.reward)
 
+    @property
+    def absorbing_reward(self) -> float | None:
+        """The learned reward of each step after a true terminal, if the task has any."""
+        absorbing = self.learner.reward and self.learner.reward.absorbing
+        return float(absorbing(self.reward_parameters)) if absorbing else None
+
+    @property
+    def demos(self) -> Demonstrations | None:
+        """What the run learned from."""
+        return read_demos(self.path)
+
     def evaluate(
-        self, episodes: int = 10, *, task: str | None = None, backend: str = "auto", seed: int | None = None
+        self,
+        episodes: int = 10,
+        *,
+        task: str | None = None,
+        backend: str = "auto",
+        seed: int | None = None,
+        demos: DemoSource | None = None,
     ) -> Evaluation:
-        """Plays episodes without noise, by default from the start states that training was evaluated on."""
-        env = self.env(episodes, task, backend)
-        return make_evaluator(env, self.learner)(self.model, self._seed(seed))
+        """Plays episodes without noise, by default from the start states that training was evaluated on.
+
+        `demos` are held-out demonstrations, for the learned reward to rank against random episodes.
+        """
+        env, own, held_out = self.env(episodes, task, backend), None, None
+        if demos is not None or not env.simulator.has_reward:
+            held_out = read_demos(self.path, HELD_OUT_FILE) if demos is None else load_demos(demos)
+            held_out = held_out and fit_to_task(held_out, env.task, env.spec)
+            own = self.demos or held_out
+            if held_out and held_out.actions is None and self.config.settings.reward.inputs == "state_action":
+                raise InputError(f"{held_out.source} has no actions, which this run's reward reads.")
+        return make_evaluator(env, self.learner, own, held_out)(self.model, self.start_seed(seed))
 
     def record(
         self, episodes: int, *, task: str | None = None, backend: str = "auto", seed: int | None = None
     ) -> Demonstrations:
         """Plays the same episodes as `evaluate`, and returns them as demonstrations."""
-        env, key = self.env(episodes, task, backend), evaluation_key(self._seed(seed))
-        played = jax.jit(lambda model: play(env, lambda x, _: (self.learner.act(model, x), None), key))(
-            self.model
-        )
-        steps, _, _, (qpos, next_qpos) = jax.tree.map(
-            lambda x: np.asarray(x)[np.asarray(played.valid)], played
-        )
-        return load_demos(
-            {
-                "observations": steps.observation,
-                "actions": steps.action,
-                "rewards": steps.reward,
-                "next_observations": steps.next_observation,
-                "terminals": steps.terminated,
-                "timeouts": steps.truncated,
-                "qpos": qpos,
-                "next_qpos": next_qpos,
-                "task": task or self.config.task,
-            }
-        )
+        policy = functools.partial(self.learner.act, self.model)
+        return record(self.env(episodes, task, backend), policy, self.start_seed(seed))
 
     @property
     def reward_learner(self) -> RewardLearner:
+        if self.learner.reward is None and self.config.reward_network:
+            raise InputError(
+                f"Give load this run's reward_network again: it was {self.config.reward_network}."
+            )
         if self.learner.reward is None:
             raise InputError(f"{self.config.method} learns no reward, so this run has no reward or score.")
         return self.learner.reward
-
-    def _raw_reward(self, model: Model, observation: Array, action: Array, next_observation: Array) -> Array:
-        inputs = broadcast_rows(
-            model.normalizer(observation),
-            self.config.spec.from_task_units(action),
-            model.normalizer(next_observation),
-        )
-        return self.reward_learner.reward(self.reward_learner.parameters(model.reward), *inputs)
 
     @functools.cached_property
     def _score(self) -> Callable[[Array, Array], PyTree]:
@@ -205,7 +230,7 @@ class Run:
     def _action(self, values: ArrayLike) -> Array:
         return _rows("action", values, self.config.spec.action_size)
 
-    def _seed(self, seed: int | None) -> int:
+    def start_seed(self, seed: int | None) -> int:
         seed = self.config.seed if seed is None else seed
         check_range("seed", seed, 0, MAX_SEED)
         return seed
@@ -213,11 +238,13 @@ class Run:
     def env(self, episodes: int, task: str | None = None, backend: str = "auto") -> Env:
         """One environment for each episode, of the run's task or of another that the policy fits."""
         check_range("episodes", episodes, 1, _MAX_EPISODES)
+        if not (task := task or self._task) and runs_own_code(self.config.task):
+            raise InputError(name_again(self.config.task))
         env, own = make_env(task or self.config.task, episodes, backend), self.config.spec
         if (env.spec.observation_layout, env.spec.action_size) != (own.observation_layout, own.action_size):
             raise InputError(
-                f"The policy maps {dict(own.observation_layout)} to {own.action_size} actions, but {task} "
-                f"has observations {dict(env.spec.observation_layout)} and {env.spec.action_size} actions."
+                f"The policy maps {dict(own.observation_layout)} to {own.action_size} actions, but "
+                f"{env.task} has observations {dict(env.spec.observation_layout)} and {env.spec.action_size}."
             )
         return env
 

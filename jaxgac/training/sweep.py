@@ -17,8 +17,9 @@ from jaxgac.files import write_text
 from jaxgac.machine import usable_cores
 from jaxgac.text import columns
 from jaxgac.training.devices import Hardware
-from jaxgac.training.folder import locked, plan_run
+from jaxgac.training.folder import locked
 from jaxgac.training.grid import Cell, read_grid
+from jaxgac.training.planning import plan_run
 from jaxgac.training.run import read_result
 from jaxgac.training.signals import deferred_signals
 
@@ -115,7 +116,7 @@ def _probe() -> Hardware:
 def _is_pending(cell: Cell, seed: int, folder: Path, hardware: Hardware) -> bool:
     """Also checks the request, so that a mistake anywhere in the grid is refused before anything trains."""
     request, run = cell.request._replace(seed=seed), cell.folder(folder, seed)
-    config, _ = plan_run(request, run, hardware)
+    config = plan_run(request, run, hardware).config
     return (read_result(run) or {}).get("env_steps") != config.env_steps
 
 

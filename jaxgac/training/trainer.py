@@ -10,13 +10,14 @@ from typing import Any
 
 import jax
 
-from jaxgac.data.demos import DemoSource
+from jaxgac.data.loading import DemoSource
 from jaxgac.errors import InputError
-from jaxgac.training.config import Config, Request
+from jaxgac.training.config import Config
 from jaxgac.training.devices import find_hardware, is_lead, wait_for_hosts
 from jaxgac.training.driver import drive
-from jaxgac.training.folder import fresh_folder, locked, plan_run
+from jaxgac.training.folder import fresh_folder, locked
 from jaxgac.training.journal import Journal
+from jaxgac.training.planning import Request, plan_run
 from jaxgac.training.run import Run, load, read_result
 
 
@@ -32,6 +33,7 @@ def train(
     backend: str | None = None,
     out: str | os.PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
+    reward_network: Any = None,
     progress: bool = True,
 ) -> Run:
     """Trains a method on a task, or resumes the run in `out`.
@@ -39,7 +41,7 @@ def train(
     An argument that is left out takes its default in a new run, and its earlier value in a resumed one.
 
     Args:
-        task: `walker_walk` by default.
+        task: a built-in task (`walker_walk` by default), `gymnasium/ID`, `brax/NAME` or `MODULE:FACTORY`.
         method: `gac` (the default) imitates demonstrations; `sac` learns from the task's reward.
         preset: `fast` (the default), `paper`, or a TOML file.
         demos: anything that `load_demos` reads. By default, the task's bundled demonstrations.
@@ -49,13 +51,14 @@ def train(
         backend: `auto` (the default), `mjx` or `native`.
         out: the run's folder. By default, a new one under `runs/`.
         overrides: settings that replace the preset's, such as `{"reward.estimator": "td"}`.
+        reward_network: your own Flax module, from the reward's inputs to one logit.
         progress: whether to draw a progress bar on standard error.
 
     Raises:
         InputError: before anything is compiled or written, if the request cannot be met.
         TrainingError: if learning diverges or a checkpoint cannot be saved.
     """
-    request = Request(task, method, preset, demos, num_demos, steps, seed, backend, overrides)
+    request = Request(task, method, preset, demos, num_demos, steps, seed, backend, overrides, reward_network)
     return _train([request], None if out is None else [Path(out).expanduser()], progress)[0]
 
 
@@ -72,9 +75,11 @@ def train_seeds(
     return _train(requests, [Path(out).expanduser() / f"seed-{seed}" for seed in seeds], progress)
 
 
-def plan(out: str | os.PathLike | None = None, **arguments: Any) -> Config:
+def dry_run(out: str | os.PathLike | None = None, **arguments: Any) -> Config:
     """Checks the arguments of `train`, and returns the run's config. Nothing is compiled or written."""
-    return plan_run(Request(**arguments), None if out is None else Path(out).expanduser(), find_hardware())[0]
+    return plan_run(
+        Request(**arguments), None if out is None else Path(out).expanduser(), find_hardware()
+    ).config
 
 
 def _train(requests: Sequence[Request], folders: Sequence[Path] | None, progress: bool) -> list[Run]:
@@ -84,18 +89,20 @@ def _train(requests: Sequence[Request], folders: Sequence[Path] | None, progress
     plans = [
         plan_run(request, folders[i] if folders else None, hardware) for i, request in enumerate(requests)
     ]
-    folders = folders or [fresh_folder(f"{plans[0][0].task}-{plans[0][0].method}")]
+    folders = folders or [fresh_folder(f"{plans[0].config.task}-{plans[0].config.method}")]
     unfinished = [
-        (config, demos, folder)
-        for (config, demos), folder in zip(plans, folders, strict=True)
-        if (read_result(folder) or {}).get("env_steps") != config.env_steps
+        (plan, folder)
+        for plan, folder in zip(plans, folders, strict=True)
+        if (read_result(folder) or {}).get("env_steps") != plan.config.env_steps
     ]
     wait_for_hosts("planned")  # No host writes until all have read.
     with contextlib.ExitStack() as locks:
-        for *_, folder in unfinished * is_lead():
+        for _, folder in unfinished * is_lead():
             locks.enter_context(locked(folder))
-        journals = [Journal(*plan, began) for plan in unfinished]
+        journals = [Journal(plan, folder, began) for plan, folder in unfinished]
         for _, group in itertools.groupby(sorted(journals, key=Journal.likeness), Journal.likeness):
             drive(list(group), progress)
     wait_for_hosts("finished")
-    return [load(folder) for folder in folders]
+    return [
+        load(folder, task=requests[0].task, reward_network=requests[0].reward_network) for folder in folders
+    ]

@@ -9,8 +9,9 @@ from scipy import integrate, stats
 from jaxgac import load_settings
 from jaxgac.agents import make_sac, tanh_gaussian
 from jaxgac.agents.sac import soft_target
-from jaxgac.networks.mlp import layer_norm
+from jaxgac.networks.mlp import layer_norm, make_mlp
 from jaxgac.types import Batch, EnvSpec
+from tests.helpers import relative_error
 
 SPEC = EnvSpec((("x", 1),), (-1.0,), (1.0,), 10)
 SMALL = {"agent.actor_width": 32, "agent.critic_width": 32, "agent.learning_rate": 3e-3}
@@ -30,10 +31,22 @@ def test_the_log_density_is_that_of_a_squashed_gaussian():
         return stats.norm.pdf(np.arctanh(a), mean, std) / (1 - a**2)
 
     np.testing.assert_allclose(np.exp(log_prob), density(np.float64(action[:, 0])), rtol=2e-3)
+    again = tanh_gaussian.log_density(jnp.array([mean, 0.3]), action)
+    np.testing.assert_allclose(again, log_prob, atol=2e-2)
     assert action.mean() == pytest.approx(integrate.quad(lambda a: a * density(a), -1, 1)[0], abs=0.01)
     nodes = tanh_gaussian.representatives(jnp.array([mean, 0.3]))
     np.testing.assert_allclose([nodes.mean(), nodes.std()], [action.mean(), action.std()], atol=0.02)
     assert np.isfinite(tanh_gaussian.sample(jnp.array([50.0, 0.0]), jax.random.key(0))[1])
+
+
+def test_bfloat16_products_keep_the_gradient_to_its_precision():
+    exact, rounded = (make_mlp(3, [32, 32], 1, precision=name) for name in ("float32", "bfloat16"))
+    params, x = jax.jit(exact.init)(jax.random.key(0)), np.random.default_rng(0).normal(size=(4, 64, 3))
+    gradients = [
+        jax.jit(jax.grad(lambda p, net=net: (net.apply(p, x) ** 2).mean()))(params)
+        for net in (rounded, exact)
+    ]
+    assert 0 < relative_error(*gradients) < 0.02
 
 
 def test_layer_norm_and_its_gradient():
@@ -61,13 +74,3 @@ def test_it_solves_a_two_step_problem(preset):
     # The mean of Q(0, a) = 1 + 0.9 V(1), with V(1) near 0, and of Q(1, a), whose mean is -7/12.
     assert metrics["critic/q"][-200:].mean() == pytest.approx((1 - 7 / 12) / 2, abs=0.04)
     assert metrics["actor/temperature"][-1] < settings.agent.initial_temperature
-
-
-def test_replicas_with_different_data_stay_equal():
-    agent = make_sac(load_settings("fast", SMALL).agent, SPEC)
-    x, state = jax.random.normal(jax.random.key(0), (2, 16, 1)), agent.init(jax.random.key(0))
-    batch = Batch(x, jnp.tanh(x), x[..., 0], jnp.full((2, 16), 0.9), x)
-    update = jax.vmap(lambda batch, key: agent.update(state, batch, key, "devices")[0], axis_name="devices")
-    after = jax.jit(update)(batch, jax.random.split(jax.random.key(1)))
-    assert all((leaf[0] == leaf[1]).all() for leaf in jax.tree.leaves(after))
-    assert (after.actor["output"]["kernel"][0] != state.actor["output"]["kernel"]).any()

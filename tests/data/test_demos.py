@@ -1,17 +1,16 @@
-import logging
-import pickle
+import dataclasses
 
 import jax
 import numpy as np
 import pytest
 
 from jaxgac import InputError, load_demos, make_env
-from jaxgac.data.expert import check_fit, expert_replay
+from jaxgac.data.expert import expert_replay, fit_to_task, remarks
 from jaxgac.envs import TASKS
 from jaxgac.types import EnvSpec
 from tests.helpers import assert_same_bits
 
-SPEC = EnvSpec((("x", 2),), (-2.0,), (2.0,), 1000)
+SPEC = EnvSpec((("x", 2),), (-2.0,), (2.0,), 1000, terminates=True)
 
 
 def arrays(**changes):
@@ -63,7 +62,7 @@ def test_number_types_and_column_vectors_change_nothing():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"timeouts": None}, "lacks timeouts"),
+        ({"observations": None}, "lacks observations"),
         ({"actions": np.zeros((6, 1))}, r"actions has shape \(6, 1\) but observations has \(7, 2\)"),
         ({"next_observations": np.zeros((7, 3))}, r"\(7, 3\) but observations has \(7, 2\)"),
         ({"rewards": np.where(np.arange(7) == 5, np.nan, 0)}, "row 5 of rewards holds nan"),
@@ -79,16 +78,16 @@ def test_number_types_and_column_vectors_change_nothing():
 def test_bad_contents_are_refused_with_the_file_and_the_cause(tmp_path, changes, message):
     np.savez(tmp_path / "bad.npz", **arrays(**changes))
     with pytest.raises(InputError, match=message) as error:
-        check_fit(load_demos(tmp_path / "bad.npz"), "toy", SPEC)
+        fit_to_task(load_demos(tmp_path / "bad.npz"), "toy", SPEC)
     assert "bad.npz" in str(error.value)
 
 
-def test_missing_cut_and_pickled_files_are_refused(tmp_path):
+def test_missing_and_cut_files_are_refused(tmp_path):
     path = tmp_path / "a.npz"
     with pytest.raises(InputError, match="does not exist"):
         load_demos(path)
     np.savez(path, **arrays())
-    for contents in (path.read_bytes()[:-40], pickle.dumps(arrays()), b""):
+    for contents in (path.read_bytes()[:-40], b""):
         path.write_bytes(contents)
         with pytest.raises(InputError, match=r"not a whole \.npz"):
             load_demos(path)
@@ -96,10 +95,13 @@ def test_missing_cut_and_pickled_files_are_refused(tmp_path):
         load_demos(arrays(), num_demos=4)
 
 
-def test_demonstrations_from_another_task_are_reported(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("jaxgac"), "propagate", True)
-    check_fit(load_demos(arrays(task="other")), "toy", SPEC)
-    assert "came from other" in caplog.text
+def test_another_task_and_terminals_that_a_task_cannot_have_are_reported():
+    demos, endless = load_demos(arrays(task="other")), dataclasses.replace(SPEC, terminates=False)
+    other, terminals = remarks(demos, "toy", endless)
+    assert "came from other" in other
+    assert "ends only by its time limit" in terminals
+    steps = expert_replay(demos, endless).transitions
+    assert (steps.terminated.any(), np.flatnonzero(steps.truncated).tolist()) == (False, [2, 4, 6])
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -55,3 +57,27 @@ def test_the_reward_comes_to_favour_the_expert(estimator, inputs):
         "state_next": [True, False, True],
     }
     assert [bool(slope.any()) for slope in slopes] == reads[inputs]
+
+
+@pytest.mark.parametrize("estimator", ["adjoint", "rollout", "td"])
+def test_the_absorbing_state_pays_more_only_if_the_expert_is_the_one_that_ends(estimator):
+    changes = {"reward.estimator": estimator, "reward.learning_rate": 0.01}
+    gac = make_gac(load_settings("fast", SMALL | changes).reward, dataclasses.replace(SPEC, terminates=True))
+    endless = data(-0.5)
+    steps = endless.transitions
+    ending = endless._replace(transitions=steps._replace(terminated=steps.step % 10 == 9))
+
+    @jax.jit
+    def learned(*sides):
+        def step(state, key):
+            return gac.update(gac.track(state, POLICY, *sides, key)[0], POLICY, *sides, key)
+
+        keys = jax.random.split(jax.random.key(1), 400)
+        return gac.parameters(jax.lax.scan(step, gac.init(jax.random.key(0)), keys)[0])
+
+    for sides, sign in (((endless, ending), 1), ((ending, endless), -1)):
+        theta = learned(*sides)
+        living, absorbed = gac.payoff(theta, steps, 0.9), gac.absorbing(theta)
+        assert sign * (absorbed - living.mean()) > 0.2
+        extra = gac.payoff(theta, ending.transitions, 0.9) - living
+        np.testing.assert_allclose(extra, ending.transitions.terminated * 9 * absorbed, atol=1e-5)

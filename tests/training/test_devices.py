@@ -14,9 +14,9 @@ import pytest
 
 import jaxgac
 from jaxgac.cli.main import main
-from jaxgac.training.config import Request, new_config
 from jaxgac.training.devices import Hardware
 from jaxgac.training.metrics import read_metrics
+from jaxgac.training.planning import Request, plan_run
 from tests.helpers import TINY, TINY_FLAGS, with_devices
 
 EXTEND_AND_COMPARE = """
@@ -106,7 +106,7 @@ def test_seeds_in_one_program_are_the_runs_that_they_would_be_alone(gac_run, tmp
     ],
 )
 def test_presets_are_sized_for_the_hardware(preset, overrides, hardware, expected):
-    config, _ = new_config(Request(preset=preset, overrides=overrides), hardware)
+    config = plan_run(Request(preset=preset, overrides=overrides), None, hardware).config
     assert (config.settings.loop.num_envs, config.settings.loop.updates, config.backend) == expected
 
 

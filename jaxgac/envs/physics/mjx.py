@@ -5,12 +5,15 @@ import mujoco
 from mujoco import mjx
 
 from jaxgac.envs.task import STATE_FIELDS, Advance, Physics
+from jaxgac.errors import InputError
 from jaxgac.types import Array
 
 
 def make_advance(model: mujoco.MjModel) -> Advance:
-    device_model = mjx.put_model(model, impl="jax")
-    blank = mjx.make_data(model, impl="jax")
+    try:
+        device_model, blank = mjx.put_model(model, impl="jax"), mjx.make_data(model, impl="jax")
+    except NotImplementedError as error:
+        raise InputError(f"MJX cannot run this model ({error}). Use --backend=native.") from error
 
     def advance(state: dict[str, Array], control: Array, steps: int) -> Physics:
         def substep(state: dict[str, Array], _: None) -> tuple[dict[str, Array], None]:

@@ -1,10 +1,9 @@
 """A user's own `Model`, given directly or as `MODULE:FACTORY`."""
 
 import dataclasses
-import pkgutil
-import sys
 
 from jaxgac.errors import InputError
+from jaxgac.plugins import resolve
 from jaxgac.tables import TableSource, canonical, read_table
 from jaxgac.tabular.model import Model
 from jaxgac.tabular.models.family import Data, Dynamics, Family
@@ -12,14 +11,7 @@ from jaxgac.tabular.panel import locate, read_histories
 
 
 def call_factory(name: str) -> Model:
-    """Imports `MODULE` from the working directory or the path, and calls its `FACTORY`."""
-    sys.path.insert(0, "")
-    try:
-        factory = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot load the model {name}: {error}.") from error
-    finally:
-        sys.path.remove("")
+    factory = resolve(name, "model")
     model = factory() if callable(factory) else factory
     if not isinstance(model, Model):
         raise InputError(f"{name} must return a jaxgac.tabular.Model, not {type(model).__name__}.")

@@ -1,0 +1,37 @@
+"""brax's environments, without its wrappers, which restart every episode from one cached state."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jaxgac.envs.drawing import draw
+from jaxgac.envs.pure import JaxTask
+from jaxgac.errors import check_name
+
+
+def load(name: str) -> Any:
+    from brax import envs
+
+    check_name("brax environment", name, envs._envs)
+    with warnings.catch_warnings(action="ignore"):  # That its environments are no longer maintained.
+        return envs.get_environment(name)
+
+
+def as_task(env: Any) -> JaxTask:
+    """Actions lie in [-1, 1], as brax's own agents give them."""
+    model = getattr(getattr(env, "sys", None), "mj_model", None)
+    if model and env.backend != "mjx":
+        # Given the MuJoCo model, brax checks it at every reset, by fields that MuJoCo 4 no longer has.
+        env.unwrapped.sys = env.sys.replace(mj_model=None)
+    return JaxTask(
+        start=env.reset,
+        step=lambda state, action, key: env.step(state, action),
+        observe=lambda state: state.obs,
+        action_low=-np.ones(env.action_size),
+        action_high=np.ones(env.action_size),
+        reward=lambda state, action: state.reward,
+        terminated=lambda state: state.done > 0,
+        draw=model and (lambda state: draw(model, state.pipeline_state.q)),
+        pose=model and (lambda state: state.pipeline_state.q),
+    )

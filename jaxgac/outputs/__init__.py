@@ -1,0 +1,1 @@
+"""Ways to see a trained run, and to take it elsewhere."""

@@ -1,0 +1,208 @@
+"""From the arguments of `train` to a new run's config, or to an earlier run's, which they must match."""
+
+import dataclasses
+import importlib.metadata
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxgac import __version__
+from jaxgac.data.demos import Demonstrations, bundled_demos
+from jaxgac.data.expert import fit_to_task
+from jaxgac.data.loading import DemoSource, load_demos
+from jaxgac.envs.registry import make_simulator, name_again, runs_own_code
+from jaxgac.errors import InputError, check_name, check_range
+from jaxgac.training.config import (
+    DEMOS_FILE,
+    FORMAT_VERSION,
+    HELD_OUT_FILE,
+    MAX_SEED,
+    MAX_STEPS,
+    Config,
+    DemoSummary,
+    read_config,
+    read_demos,
+)
+from jaxgac.training.devices import Hardware
+from jaxgac.training.folder import holds_run
+from jaxgac.training.methods import METHODS, describe_network, make_learner
+from jaxgac.training.presets import PRESETS, Flat, check_settings, flatten, read_preset
+from jaxgac.training.settings import Settings
+from jaxgac.types import EnvSpec
+
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "mujoco", "dm-control", "numpy")
+_HELD_OUT = 10  # The most episodes kept, of those that `num_demos` leaves.
+
+
+class Request(NamedTuple):
+    """The arguments of `train`. None stands for the default or, in an earlier run, for what it used."""
+
+    task: str | None = None
+    method: str | None = None
+    preset: str | os.PathLike | None = None
+    demos: DemoSource | None = None
+    num_demos: int | None = None
+    steps: int | None = None
+    seed: int | None = None
+    backend: str | None = None
+    overrides: Mapping[str, Any] | None = None
+    reward_network: Any = None
+
+
+class Plan(NamedTuple):
+    config: Config
+    demos: Demonstrations | None
+    held_out: Demonstrations | None  # Kept only for a task without a reward.
+    reward_network: Any
+
+
+def plan_run(request: Request, folder: Path | None, hardware: Hardware) -> Plan:
+    return _resumed(request, folder) if folder and holds_run(folder) else _new(request, hardware)
+
+
+def _new(request: Request, hardware: Hardware) -> Plan:
+    """Checks a request for a new run and fills in its defaults. Nothing is compiled."""
+    task = "walker_walk" if request.task is None else request.task
+    method = "gac" if request.method is None else request.method
+    preset_name = "fast" if request.preset is None else request.preset
+    check_name("method", method, METHODS)
+    if not isinstance(task, str):
+        raise InputError(
+            "Name the task as MODULE:FACTORY, such as __main__:make_task, so that the run can record it."
+        )
+    simulator = make_simulator(
+        task, "auto" if request.backend is None else request.backend, hardware.platform
+    )
+    if not (simulator.has_reward or METHODS[method].make_reward):
+        raise InputError(f"{method} learns from the task's reward, and {task} has none.")
+    # Hundreds of environments are no cheaper than a few where the host steps them one by one.
+    hardware = dataclasses.replace(hardware, platform="cpu") if simulator.on_host else hardware
+    spec, preset = simulator.spec, read_preset(preset_name, hardware.accelerator)
+    settings = _sized(preset.values, request.overrides, hardware)
+    steps = preset.steps.get(task, preset.steps["default"]) if request.steps is None else request.steps
+    seed = 0 if request.seed is None else request.seed
+    check_range("steps", steps, 1, MAX_STEPS)
+    check_range("seed", seed, 0, MAX_SEED)
+
+    make_learner(method, settings, spec, request.reward_network)  # It refuses what does not fit the task.
+
+    (demos, held_out), summary = _requested_demos(request, task, method, spec), None
+    if demos is not None:
+        if demos.actions is None and settings.reward.inputs == "state_action":
+            raise InputError(
+                f"{demos.source} has no actions, which the default reward reads. "
+                "Use --set=reward.inputs=state_next to learn from states alone."
+            )
+        summary = DemoSummary(demos.source, demos.episodes, demos.return_mean, demos.sha256())
+    config = Config(
+        task=task,
+        method=method,
+        preset=str(preset_name),
+        steps=int(steps),
+        seed=int(seed),
+        backend=simulator.backend,
+        settings=_without_demo_actions(settings) if demos and demos.actions is None else settings,
+        spec=spec,
+        demos=summary,
+        hardware=hardware,
+        reward_network=describe_network(request.reward_network),
+        versions={"jaxgac": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+    )
+    return Plan(config, demos, None if simulator.has_reward else held_out, request.reward_network)
+
+
+def _resumed(request: Request, folder: Path) -> Plan:
+    """Returns an earlier run's config with the requested steps, and refuses any other change by name."""
+    config = read_config(folder)
+    if runs_own_code(config.task) and request.task is None:
+        raise InputError(name_again(config.task))
+    demos = load_demos(folder / DEMOS_FILE) if config.demos else None
+    if demos and config.demos and demos.sha256() != config.demos.sha256:
+        raise InputError(f"{folder / DEMOS_FILE} has changed since the run began. Put the original back.")
+
+    stored = _flat(config.settings)
+    # A built-in preset is known by its name, because a later release may tune its values.
+    from_file = request.preset is not None and request.preset not in PRESETS
+    if request.preset is not None and from_file:
+        values = read_preset(request.preset, config.hardware.accelerator).values
+        settings = _sized(values, request.overrides, config.hardware)
+    else:
+        settings = check_settings(stored | flatten(request.overrides or {}))
+    asked: Flat = _flat(_without_demo_actions(settings) if demos and demos.actions is None else settings)
+    asked |= {
+        "task": request.task,
+        "method": request.method,
+        "preset": None if from_file else request.preset,
+        "seed": request.seed,
+        "backend": None if request.backend == "auto" else request.backend,
+    }
+    stored |= vars(config)
+    changes = [
+        f"{name} was {stored[name]!r}, not {value!r}"
+        for name, value in asked.items()
+        if value is not None and value != stored[name]
+    ]
+    if (network := describe_network(request.reward_network)) != config.reward_network:
+        changes.append(f"reward_network was {config.reward_network}, not {network}")
+    if request.demos is None and config.demos:
+        if request.num_demos not in (None, config.demos.episodes):
+            changes.append(f"num_demos was {config.demos.episodes}, not {request.num_demos}")
+    elif (given := _requested_demos(request, config.task, config.method, config.spec)[0]) and config.demos:  # noqa: SIM102
+        if given.sha256() != config.demos.sha256:
+            changes.append(
+                f"demos held other data ({config.demos.episodes} episodes of {config.demos.source})"
+            )
+    if changes:
+        raise InputError(
+            f"The run in {folder} has other settings: {'; '.join(changes)}. "
+            "Only steps may change. Use another --out for a new run."
+        )
+    steps = config.steps if request.steps is None else request.steps
+    check_range("steps", steps, 1, MAX_STEPS)
+    config = dataclasses.replace(config, steps=int(steps), format_version=FORMAT_VERSION)
+    return Plan(config, demos, read_demos(folder, HELD_OUT_FILE), request.reward_network)
+
+
+def _sized(values: Flat, overrides: Mapping[str, Any] | None, hardware: Hardware) -> Settings:
+    """Rounds a preset's environments up so that all devices get as many, and its updates along with them."""
+    asked = flatten(overrides or {})
+    loop = check_settings(values | asked).loop
+    if "loop.num_envs" not in asked:
+        num_envs = -(-loop.num_envs // hardware.devices) * hardware.devices
+        values = values | {
+            "loop.num_envs": num_envs,
+            "loop.updates": round(loop.updates * num_envs / loop.num_envs),
+        }
+    return check_settings(values | asked)
+
+
+def _requested_demos(
+    request: Request, task: str, method: str, spec: EnvSpec
+) -> tuple[Demonstrations | None, Demonstrations | None]:
+    """The episodes to learn from, and some of those that are left."""
+    if METHODS[method].make_reward is None:
+        if request.demos is not None or request.num_demos is not None or request.reward_network is not None:
+            raise InputError(
+                f"{method} learns from the task's reward, and takes no demonstrations or network for one."
+            )
+        return None, None
+    if request.demos is None and task not in bundled_demos():
+        raise InputError(f"{task} has no bundled demonstrations. Give your own with --demos=PATH.")
+    whole = fit_to_task(load_demos(task if request.demos is None else request.demos), task, spec)
+    count = (
+        request.num_demos if request.num_demos is not None else 1 if request.demos is None else whole.episodes
+    )
+    check_range(f"num_demos, for {whole.source},", count, 1, whole.episodes)
+    if count == whole.episodes:
+        return whole, None
+    return whole.select(list(range(count))), whole.select(list(range(count, whole.episodes)[:_HELD_OUT]))
+
+
+def _without_demo_actions(settings: Settings) -> Settings:
+    """Critics cannot learn from steps whose actions are unknown."""
+    return dataclasses.replace(settings, loop=dataclasses.replace(settings.loop, demo_share=0.0))
+
+
+def _flat(settings: Settings) -> Flat:
+    return flatten(dataclasses.asdict(settings))
