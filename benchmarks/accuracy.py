@@ -18,12 +18,12 @@ CHANGES = [
     ("rust_bus", "theta11", "replace_share", (0.2, 1, 4)),
 ]
 RUN_CHANGES = [
-    ("walker_walk-103", "velocity[1]", 0.05),
-    ("walker_walk-103", "velocity[1]", -0.05),
-    ("walker_walk-104", "velocity[1]", 0.005),
-    ("walker_walk-104", "height", 0.2),
-    ("cartpole_swingup-101", "position[0]", 0.05),
-    ("cheetah_run-101", "velocity[0]", -0.02),
+    ("walker_walk-203", "velocity[1]", 0.05),
+    ("walker_walk-203", "velocity[1]", -0.05),
+    ("walker_walk-204", "velocity[1]", 0.005),
+    ("walker_walk-204", "height", 0.2),
+    ("cartpole_swingup-201", "position[0]", 0.05),
+    ("cheetah_run-201", "velocity[0]", -0.02),
 ]
 
 

@@ -21,7 +21,7 @@ def zero_actions() -> jaxgac.Demonstrations:
 
 def noisy_walker() -> jaxgac.Demonstrations:
     """Twenty episodes of an earlier run's policy, with noisy actions and sensors, each cut at random."""
-    run, rng = jaxgac.load(RUNS / "walker_walk-100"), np.random.default_rng(0)
+    run, rng = jaxgac.load(RUNS / "walker_walk-200"), np.random.default_rng(0)
 
     def shaky(observation: jax.Array, key: jax.Array) -> tuple[jax.Array, None]:
         return (run.policy(observation) + 0.2 * jax.random.normal(key, (20, 6))).clip(-1, 1), None

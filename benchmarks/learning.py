@@ -23,7 +23,7 @@ from jaxgac.training.metrics import read_metrics
 from jaxgac.training.presets import read_preset
 
 RUNS, RESULTS = made.RUNS, Path(__file__).parent / "results" / "learning.json"
-SEEDS = (100, 101, 102, 103, 104)  # Settings were tuned on seeds below 10.
+SEEDS = (200, 201, 202, 203, 204)  # No setting was chosen from these.
 
 
 class Experiment(NamedTuple):

@@ -80,17 +80,23 @@ class Benchmark:
         assert time.perf_counter() - began >= limit, "SBX failed."
         return math.inf, f"stopped at {limit:.0f} s ({best:.0f} at best, by step {steps:,})"
 
+    def gac_to_900(self) -> tuple[float, str]:
+        flags = [(tempfile.mkdtemp(dir=self.scratch), f"--seed={seed}", "--steps=200000") for seed in SEEDS]
+        runs = [self.until("eval/return_mean", 900, *own) for own in flags]
+        each = ", ".join(f"{seconds:.0f} s ({steps:,} steps)" for seconds, steps in runs)
+        return statistics.median(seconds for seconds, _ in runs), each
+
+    def alone(self) -> Rows:
+        yield "The same for GAC alone", self.gac_to_900()[1], ""
+
     def headline(self) -> Rows:
         self.peer()
-        ours = [
-            self.until("eval/return_mean", 900, f"cold-{x}", f"--seed={x}", "--steps=200000") for x in SEEDS
-        ]
-        median = statistics.median(seconds for seconds, _ in ours)
+        median, ours = self.gac_to_900()
         theirs = [self.sbx_to_900(seed, self.patience * median) for seed in SEEDS]
         ratio = statistics.median(seconds for seconds, _ in theirs) / median
         yield (
             "Time to 900, whole command, empty cache",
-            f"GAC: {', '.join(f'{seconds:.0f} s ({steps:,} steps)' for seconds, steps in ours)}. "
+            f"GAC: {ours}. "
             f"SBX: {', '.join(text for _, text in theirs)}. "
             f"Medians: {f'{ratio:.1f}' if math.isfinite(ratio) else f'over {self.patience:g}'} times",
             against("8 times", min(ratio, self.patience) >= 8),
@@ -156,7 +162,7 @@ class Benchmark:
 
 
 def main() -> None:
-    names = ("headline", "updates", "rewards", "latency", "queries")
+    names = ("headline", "alone", "updates", "rewards", "latency", "queries")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Any of: {', '.join(names)}. Default: all.")
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), help="The peers' environment.")

@@ -56,7 +56,10 @@ class Table:
         if values.dtype.kind in "biuf":
             numbers = values.astype(float)
         else:
-            text = pd.Series(values).astype(str).str.strip()
+            text = pd.Series(values).astype(str).str.normalize("NFKC").str.strip().str.replace("\u2212", "-")
+            for group, decimal in ((",", r"\.\d+"), (".", r",\d+"), (" ", r"([.,]\d+)?")):  # As in 1,234.5
+                clear = text.str.fullmatch(rf"[+-]?\d{{1,3}}([{group}]\d{{3}})+{decimal}")
+                text = text.mask(clear, text.str.replace(group, "", regex=False))
             self._check_marks(name, text)
             numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").to_numpy(float)
         if not (finite := np.isfinite(numbers)).all():

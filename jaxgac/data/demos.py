@@ -13,6 +13,7 @@ from jaxgac.types import Layout
 
 FORMAT_VERSION = 1
 _REQUIRED = ("observations", "next_observations", "terminals", "timeouts")
+ORIGIN = ("task", "backend", "action_repeat")
 _OPTIONAL = ("actions", "rewards", "qpos", "next_qpos")
 
 
@@ -30,6 +31,8 @@ class Demonstrations:
     next_qpos: np.ndarray | None = None
     task: str | None = None
     source: str = "the given arrays"  # How messages name them.
+    backend: str | None = None
+    action_repeat: str | None = None
     format: str = "arrays"  # The layout in which they were found.
     layout: Layout = ()  # Of the observation, if it came in named parts.
     discrete: bool = False  # Whether the actions are choices by number.
@@ -93,8 +96,7 @@ class Demonstrations:
 
     def save(self, path: str | os.PathLike) -> None:
         contents: dict[str, Any] = {**self.arrays(), "format_version": FORMAT_VERSION}
-        if self.task:
-            contents["task"] = self.task
+        contents |= {key: value for key in ORIGIN if (value := getattr(self, key))}
         if self.episode_returns is not None:
             contents["episode_returns"] = self.episode_returns
         if self.layout:

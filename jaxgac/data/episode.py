@@ -13,10 +13,11 @@ class Episode(NamedTuple):
         timeouts: for each row, whether its episode was cut short there.
         final: whether `observations` has the final row. By default, its length beside the others' tells.
         name: how messages point to it within its file.
-        task: the task that the file names.
+        origin: what the file says of its `task`, `backend` and `action_repeat`.
         notes: what the reader left out or assumed.
         padding: rows at the ends of episodes that hold only a final observation.
         extras: further arrays of T rows, which are kept.
+        returns: of each episode, where the file states them.
     """
 
     observations: Any
@@ -27,8 +28,8 @@ class Episode(NamedTuple):
     timeouts: Any = None
     final: bool | None = None
     name: str = ""
-    task: str | None = None
+    origin: Mapping[str, Any] | None = None
     notes: tuple[str, ...] = ()
     padding: int = 0
     extras: Mapping[str, Any] | None = None
-    returns: Any = None  # Of each episode, where they count steps that the rows no longer hold.
+    returns: Any = None

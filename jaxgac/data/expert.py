@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxgac.data.demos import Demonstrations
+from jaxgac.data.demos import ORIGIN, Demonstrations
 from jaxgac.data.editing import pick_columns
 from jaxgac.data.replay import Replay
 from jaxgac.errors import InputError
@@ -40,11 +40,12 @@ def fit_to_task(demos: Demonstrations, task: str, spec: EnvSpec) -> Demonstratio
     return demos
 
 
-def remarks(demos: Demonstrations, task: str, spec: EnvSpec) -> list[str]:
+def remarks(demos: Demonstrations, task: str, backend: str, spec: EnvSpec) -> list[str]:
     """What a user should know before a run learns from `demos`."""
     found = list(demos.notes)
-    if demos.task not in (None, task):
-        found.append(f"{demos.source} came from {demos.task}, and this run is on {task}.")
+    for key, ours in zip(ORIGIN, (task, backend, "1"), strict=True):
+        if (theirs := getattr(demos, key)) not in (None, ours):
+            found.append(f"The {key} of {demos.source} was {theirs}, and this run's is {ours}.")
     if demos.layout and len(spec.observation_layout) > 1 and demos.layout != spec.observation_layout:
         found.append(
             f"The observation's parts are {dict(demos.layout)}, not {dict(spec.observation_layout)}."

@@ -29,12 +29,15 @@ class _Piece(NamedTuple):
 def join(found: Iterable[Found], source: str) -> Demonstrations:
     pieces: list[_Piece] = []
     formats: dict[str, None] = {}
-    notes: dict[str, None] = {}
-    tasks, layouts, whole = set(), set(), True
+    notes: list[str] = []
+    origins: dict[str, set[str]] = {}
+    layouts, whole = set(), True
     for kind, name, episode in found:
         pieces.append(_complete(episode, f"{episode.name} of {name}" if episode.name else name))
-        formats[kind], notes = None, notes | dict.fromkeys(episode.notes)
-        tasks.add(episode.task)
+        formats[kind] = None
+        notes += episode.notes
+        for key, value in (episode.origin or {}).items():
+            origins.setdefault(key, set()).update(() if value is None else [str(value)])
         layouts.add(_layout(episode.observations))
         whole &= np.asarray(episode.actions).dtype.kind in "iub"
     if not sum(len(piece.columns["terminals"]) for piece in pieces):
@@ -45,21 +48,25 @@ def join(found: Iterable[Found], source: str) -> Demonstrations:
         )
     _check_alike(pieces)
     dropped, unsure = sum(piece.dropped for piece in pieces), _infer_terminals(pieces)
-    returns = [piece.returns for piece in pieces]
+    returns: list = [piece.returns for piece in pieces]
     keys = [key for key in pieces[0].columns if all(key in piece.columns for piece in pieces)]
     parts = {key: [piece.columns[key] for piece in pieces] for key in keys}
     columns: dict[str, Any] = {key: x[0] if len(x) == 1 else np.concatenate(x) for key, x in parts.items()}
-    remarks = {
-        f"Dropped {dropped:,} steps whose next observation is not in the file: each episode's last.": dropped,
-        f"The file cannot tell a terminal from a time limit. The {unsure} episodes that are shorter than the "
-        "longest count as terminated.": unsure,
-        "Dropped the rewards, which only some episodes have.": "rewards" not in keys
-        and any(x is not None for x in returns),
-    }
+    if dropped:
+        notes.append(
+            f"Dropped the last step of {dropped:,} episodes, whose next observation is not in the file."
+        )
+    if unsure:
+        cause = "The file cannot tell a terminal from a time limit"
+        notes.append(
+            f"{cause}, so the {unsure} episodes that are shorter than the longest count as terminated."
+        )
+    if "rewards" not in keys and any(x is not None for x in returns):
+        notes.append("Dropped the rewards, which only some episodes have.")
     actions = columns.get("actions")
+    columns |= {key: " and ".join(sorted(values)) or None for key, values in origins.items()}
     demos = Demonstrations(
         **columns,
-        task=tasks.pop() if len(tasks) == 1 else None,
         source=source,
         format=", ".join(formats),
         layout=max(layouts),
@@ -67,73 +74,59 @@ def join(found: Iterable[Found], source: str) -> Demonstrations:
         discrete=bool(
             whole and actions is not None and actions.shape[1] == 1 and 0 <= actions.min() < actions.max()
         ),
-        notes=(*notes, *(text for text, applies in remarks.items() if applies)),
+        notes=tuple(dict.fromkeys(notes)),
     )
-    if "rewards" in keys and not np.array_equal(logged := np.concatenate(returns), demos.returns):  # type: ignore[arg-type]
+    summed = demos.returns
+    if summed is not None and not np.array_equal(logged := np.concatenate(returns), summed):
         return dataclasses.replace(demos, episode_returns=logged)
     return demos
 
 
 def _complete(episode: Episode, where: str) -> _Piece:
-    given = {
-        key: getattr(episode, key)
-        for key in ("observations", "actions", "rewards", "next_observations", *_FLAGS)
-    }
+    columns = _aligned(episode, where)
+    last = np.zeros(len(columns["observations"]), bool)
+    last[-1:] = True
+    if "terminals" not in columns:
+        columns["terminals"] = last & bool(episode.terminals)
+    # A log that just stops was cut short.
+    columns["timeouts"] = columns.get("timeouts", False) | last & ~columns["terminals"]
+    ends = np.flatnonzero(columns["terminals"] | columns["timeouts"])
+    lengths, returns, unsure = np.diff(ends, prepend=-1), None, episode.terminals is None
+    if "rewards" in columns and len(ends):
+        returns = np.add.reduceat(columns["rewards"], ends - lengths + 1, dtype=float)
+        if np.shape(episode.returns) == ends.shape and np.isfinite(episode.returns).all():
+            returns = episode.returns
+    if "next_observations" in columns:
+        return _Piece(columns, returns, lengths, 0, unsure, where)
+
+    # Each episode's last step has no successor. The step before it takes over its flags.
+    kept = np.delete(np.arange(len(last)), ends)
+    here, following = (slice(-1), slice(1, None)) if len(ends) == 1 else (kept, kept + 1)
+    steps = {key: array[following if key in _FLAGS else here] for key, array in columns.items()}
+    steps["next_observations"] = columns["observations"][following]
+    returns = None if returns is None else returns[lengths > 1]
+    return _Piece(steps, returns, lengths[lengths > 1], len(ends) - episode.padding, unsure, where)
+
+
+def _aligned(episode: Episode, where: str) -> dict[str, np.ndarray]:
+    """The episode's arrays with one row for each step. A final observation goes into `next_observations`."""
+    given = {key: getattr(episode, key) for key in ("actions", "rewards", "next_observations", *_FLAGS)}
+    observations = _column("observations", episode.observations, where)
     columns = {
         key: _column(key, values, where)
         for key, values in (given | dict(episode.extras or {})).items()
         if values is not None and not isinstance(values, bool | np.bool_)
     }
-    shape, others = (
-        columns["observations"].shape,
-        [len(x) for key, x in columns.items() if key != "observations"],
-    )
-    final = episode.final if episode.final is not None else not others or others[0] == shape[0] - 1
-    final = (
-        final
-        and "next_observations" not in columns
-        and not any(columns[key][:-1].any() for key in _FLAGS if key in columns)
-    )
+    shape, final = observations.shape, episode.final
+    if final is None:
+        several = any(columns[key][:-1].any() for key in _FLAGS if key in columns)
+        final = not (several or "next_observations" in columns or shape[0] in map(len, columns.values()))
     for key, array in columns.items():
-        fits = array.shape == shape if key == "next_observations" else len(array) == shape[0] - final
-        if key != "observations" and not fits:
+        if array.shape != shape if key == "next_observations" else len(array) != shape[0] - final:
             raise InputError(f"In {where}, {key} has shape {array.shape} but observations has {shape}.")
     if final:
-        columns |= {
-            "observations": columns["observations"][:-1],
-            "next_observations": columns["observations"][1:],
-        }
-
-    last = np.arange(len(columns["observations"])) == len(columns["observations"]) - 1
-    terminals = columns.setdefault(
-        "terminals", last & (episode.terminals is not None and np.all(episode.terminals))
-    )
-    columns["timeouts"] = (
-        columns.get("timeouts", False) | last & ~terminals
-    )  # A log that just stops was cut short.
-    ends = np.flatnonzero(terminals | columns["timeouts"])
-    lengths, returns = np.diff(ends, prepend=-1), None
-    if "rewards" in columns and len(ends):
-        stored = np.shape(episode.returns) == ends.shape and np.isfinite(episode.returns).all()
-        returns = (
-            episode.returns
-            if stored
-            else np.add.reduceat(columns["rewards"], ends - lengths + 1, dtype=float)
-        )
-    if "next_observations" in columns:
-        return _Piece(columns, returns, lengths, 0, episode.terminals is None, where)
-
-    # Each episode's last step has no successor. The step before it takes over its flags.
-    kept = slice(-1) if len(ends) == 1 else np.delete(np.arange(len(last)), ends)
-    following = {
-        key: columns[key][1:][kept if len(ends) > 1 else slice(None)] for key in ("observations", *_FLAGS)
-    }
-    columns = {key: array[kept] for key, array in columns.items()} | {key: following[key] for key in _FLAGS}
-    columns["next_observations"] = following["observations"]
-    returns = None if returns is None else returns[lengths > 1]
-    return _Piece(
-        columns, returns, lengths[lengths > 1], len(ends) - episode.padding, episode.terminals is None, where
-    )
+        return {"observations": observations[:-1], "next_observations": observations[1:], **columns}
+    return {"observations": observations, **columns}
 
 
 def _infer_terminals(pieces: list[_Piece]) -> int:

@@ -5,8 +5,9 @@ import functools
 import jax
 import numpy as np
 
+from jaxgac.data.demos import Demonstrations
 from jaxgac.envs.registry import runs_own_code
-from jaxgac.training.evaluation import play_at_random
+from jaxgac.training.evaluation import play_at_random, record
 from jaxgac.training.run import Run
 
 _EPISODES, _POINTS = 4, 1500
@@ -34,22 +35,17 @@ def sensitivities(run: Run) -> dict[str, float]:
 
 def reward_pairs(run: Run, task: str | None) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """True and learned rewards of random steps, the policy's and the demonstrations', where known."""
-    steps: dict[str, tuple] = {}
+    logs: dict[str, Demonstrations | None] = {}
     if not runs_own_code(run.config.task) or task == run.config.task:
         env = run.env(_EPISODES, run.config.task)
-        random = jax.jit(functools.partial(play_at_random, env))(run.config.seed).rows().transitions
-        steps["random"] = random.reward, random.observation, random.action, random.next_observation
-    logs = {
-        "policy": run.record(_EPISODES, task=run.config.task) if steps else None,
-        "demonstrations": run.demos,
-    }
-    steps |= {
-        name: (x.rewards, x.observations, x.actions, x.next_observations) for name, x in logs.items() if x
-    }
+        logs["random"] = jax.jit(functools.partial(play_at_random, env))(run.config.seed).as_demos()
+        logs["policy"] = record(env, run.policy, run.config.seed)
     pairs = {}
-    for name, (true, *inputs) in steps.items():
-        if true is not None:
-            rows = np.random.default_rng(0).permutation(len(true))[:_POINTS]
-            chosen: list = [x if x is None else x[rows] for x in inputs]
-            pairs[name] = true[rows], np.asarray(run.reward(*chosen))
+    for name, whole in (logs | {"demonstrations": run.demos}).items():
+        some = whole and whole.take(np.random.default_rng(0).permutation(whole.transitions)[:_POINTS])
+        if some and some.rewards is not None:
+            pairs[name] = (
+                some.rewards,
+                np.asarray(run.reward(some.observations, some.actions, some.next_observations)),
+            )
     return pairs

@@ -36,6 +36,7 @@ from jaxgac.types import (
     PyTree,
     Rate,
     RewardLearner,
+    Share,
     Source,
     Steps,
     Transition,
@@ -74,6 +75,8 @@ class GACSettings:
     window: Steps
     td: TDSettings
     hide: Names = ()
+    buffer_share: Share = 0.0
+    penalty_inputs: Count = 1
 
 
 class GACState(NamedTuple):
@@ -90,7 +93,9 @@ _ABSORBING_GAIN = 10  # The absorbing state's logit is one weight, which must ke
 def _make_estimator(settings: GACSettings, spec: EnvSpec, num_parameters: int) -> Estimator:
     size, ridge, start_share = settings.batch_size, settings.ridge, settings.start_share
     if settings.estimator == "adjoint":
-        return adjoint_estimator(size, ridge, start_share=start_share, clip_weights=True)
+        return adjoint_estimator(
+            size, ridge, start_share=start_share, clip_weights=True, buffer_share=settings.buffer_share
+        )
     if settings.estimator == "rollout":
         return rollout_estimator(size, ridge, settings.window, start_share=start_share)
     td, inputs = settings.td, spec.observation_size + spec.action_size + 2
@@ -120,6 +125,9 @@ def make_gac(settings: GACSettings, spec: EnvSpec, network: Any = None) -> Rewar
     optimizer = optax.adam(
         optax.cosine_decay_schedule(settings.learning_rate, decay_updates, settings.decay_to)
     )
+
+    # Two behaviours lie closer together in fewer dimensions, and need a steeper reward to tell them apart.
+    slope_weight = settings.gradient_penalty * min(size / settings.penalty_inputs, 1)
 
     def logit(theta: PyTree, inputs: Array) -> Array:
         return network.apply(theta, inputs)[..., 0]
@@ -160,7 +168,7 @@ def make_gac(settings: GACSettings, spec: EnvSpec, network: Any = None) -> Rewar
         logits = logit(theta, jnp.stack([own, shown]))
         rewards = jax.nn.sigmoid(logits).mean(1)
         size = jnp.square(logits).mean() + jnp.square(_ABSORBING_GAIN * theta.get("absorbing", 0))
-        total = settings.gradient_penalty * slope + settings.logit_penalty * size
+        total = slope_weight * slope + settings.logit_penalty * size
         return total, {"reward/learner": rewards[0], "reward/expert": rewards[1], "reward/slope": slope}
 
     def track(

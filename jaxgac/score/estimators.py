@@ -63,11 +63,14 @@ class Estimator(NamedTuple):
     scorer: Callable[[PyTree, RewardFn, PyTree, Policy, Transition], ScoreFn]
 
 
-def adjoint_estimator(batch_size: int, ridge: float, *, start_share: float, clip_weights: bool) -> Estimator:
+def adjoint_estimator(
+    batch_size: int, ridge: float, *, start_share: float, clip_weights: bool, buffer_share: float = 0.0
+) -> Estimator:
     """Solves the backup on a batch of replayed transitions, in the policy's features.
 
     The weights that result estimate the policy's occupancy over the buffer's. `clip_weights` sets the
-    negative ones to zero and scales the rest to a mean of 1, as a true ratio would be.
+    negative ones to zero and scales the rest to a mean of 1, as a true ratio would be. `buffer_share`
+    mixes in the buffer's own occupancy, so that the reward goes on marking down what the policy has outgrown.
     """
 
     def learner_term(problem: Problem, key: Key) -> PyTree:
@@ -83,6 +86,8 @@ def adjoint_estimator(batch_size: int, ridge: float, *, start_share: float, clip
         weights = adjoint_weights(features, next_features, discount, query, ridge, problem.axis_name)
         if clip_weights:
             weights = problem.as_occupancy(steps, jnp.maximum(weights, 0))
+        if buffer_share:
+            weights += buffer_share * (problem.as_occupancy(steps, jnp.ones_like(weights)) - weights)
         return problem.mean_gradient(steps, weights)
 
     return _stateless(learner_term, batch_size, ridge, start_share)

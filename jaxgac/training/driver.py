@@ -120,10 +120,9 @@ class _Driver:
         if demos:
             level = "" if demos.return_mean is None else f", with a return of {demos.return_mean:.0f}"
             logger.info("Imitating %d of the episodes in %s%s.", demos.episodes, demos.source, level)
-        for remark in (
-            remarks(self.first.plan.demos, config.task, config.spec) if self.first.plan.demos else ()
-        ):
-            logger.warning("Note: %s", remark)
+        if shown := self.first.plan.demos:
+            for remark in remarks(shown, config.task, config.backend, config.spec):
+                logger.warning("Note: %s", remark)
         if self.done:
             logger.info("Resuming from step %s.", f"{self.first.saved:,}")
 

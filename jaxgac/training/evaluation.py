@@ -27,12 +27,9 @@ class Episodes(NamedTuple):
     poses: tuple[Array, Array] | None  # Joint positions before and after each step.
     success: Array | None  # True at the last step of an episode that succeeded.
 
-    def rows(self) -> "Episodes":
-        """The valid steps, end to end."""
-        return jax.tree.map(lambda x: np.asarray(x)[np.asarray(self.valid)], self)
-
-    def as_demos(self, task: str | None = None) -> Demonstrations:
-        steps, _, _, poses, _ = self.rows()
+    def as_demos(self, **origin: str | None) -> Demonstrations:
+        valid = np.asarray(self.valid)
+        steps, poses = jax.tree.map(lambda x: np.asarray(x)[valid], (self.transitions, self.poses))
         return load_demos(
             {
                 "observations": steps.observation,
@@ -41,7 +38,7 @@ class Episodes(NamedTuple):
                 "next_observations": steps.next_observation,
                 "terminals": steps.terminated,
                 "timeouts": steps.truncated,
-                "task": task,
+                **origin,
                 **dict(zip(("qpos", "next_qpos"), poses or (), strict=False)),
             }
         )
@@ -123,7 +120,7 @@ def play_at_random(env: Env, seed: Array | int) -> Episodes:
 def record(env: Env, policy: Callable[[Array], Array], seed: int = 0) -> Demonstrations:
     """Plays one episode in each environment. `policy` maps rows of observations to actions, in JAX."""
     played = jax.jit(lambda key: play(env, lambda x, _: (policy(x), None), key))(evaluation_key(seed))
-    return played.as_demos(None if env.task == "custom" else env.task)
+    return played.as_demos(task=None if env.task == "custom" else env.task, backend=env.backend)
 
 
 def make_evaluator(
@@ -137,35 +134,29 @@ def make_evaluator(
     @jax.jit
     def played(model: Model, seed: Array) -> tuple:
         episodes = play(env, lambda x, _: (learner.act(model, x), None), evaluation_key(seed))
-        steps = episodes.transitions
-        return (
-            steps.reward,
-            episodes.success,
-            None if demos is None else (steps.next_observation, episodes.valid),
-        )
+        visited = None if demos is None else (episodes.transitions.next_observation, episodes.valid)
+        return episodes.transitions.reward, episodes.success, visited
 
-    at_random = functools.cache(lambda seed: jax.jit(functools.partial(play_at_random, env))(seed).rows())
+    @functools.cache
+    def at_random(seed: int) -> Demonstrations:
+        return jax.jit(functools.partial(play_at_random, env))(seed).as_demos()
+
     reward_fn = jax.jit(learner.raw_reward)
+
+    def mean_rewards(model: Model, logs: Demonstrations) -> np.ndarray:
+        actions = np.zeros(env.spec.action_size, np.float32) if logs.actions is None else logs.actions
+        rewards = np.asarray(reward_fn(model, logs.observations, actions, logs.next_observations), float)
+        return np.add.reduceat(rewards, logs.starts) / logs.lengths
 
     def evaluate(model: Model, seed: int) -> Evaluation:
         rewards, success, visited = jax.device_get(played(model, np.int32(seed)))
         figures = {} if success is None else {"success_rate": float(success.any(1).mean())}
         if demos is not None:
-            random, ranked = at_random(seed).transitions, held_out or demos
-            for name, states in (
-                ("state", visited[0][visited[1]]),
-                ("random_state", random.next_observation),
-            ):
-                figures[f"{name}_distance"] = state_distance(
-                    states, demos.next_observations, model.normalizer.std
-                )
+            shown = demos.next_observations, model.normalizer.std
+            figures["state_distance"] = state_distance(visited[0][visited[1]], *shown)
+            figures["random_state_distance"] = state_distance(at_random(seed).next_observations, *shown)
             if learner.reward:
-                actions = (
-                    np.zeros(env.spec.action_size, np.float32) if ranked.actions is None else ranked.actions
-                )
-                shown = reward_fn(model, ranked.observations, actions, ranked.next_observations)
-                other = reward_fn(model, random.observation, random.action, random.next_observation)
-                gaps = _means(shown, ranked.starts)[:, None] - _means(other, np.flatnonzero(random.step == 0))
+                gaps = mean_rewards(model, held_out or demos)[:, None] - mean_rewards(model, at_random(seed))
                 figures["reward_ranking"] = float(np.heaviside(gaps, 0.5).mean())
         returns = None if rewards is None else rewards.sum(1, dtype=np.float64).tolist()
         unseen = held_out is not None if "reward_ranking" in figures else None
@@ -181,7 +172,3 @@ def state_distance(states: Any, others: Any, scale: Any) -> float:
     a, b = (np.asarray(x[:: -(-len(x) // _COMPARED)] / scale, float) for x in (states, others))
     distances = spatial.distance.cdist(a, b) / math.sqrt(a.shape[1])
     return float(distances.min(0).mean() + distances.min(1).mean()) / 2
-
-
-def _means(rewards: Array, starts: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(np.asarray(rewards, float), starts) / np.diff(starts, append=len(rewards))

@@ -96,9 +96,14 @@ def test_missing_and_cut_files_are_refused(tmp_path):
 
 
 def test_another_task_and_terminals_that_a_task_cannot_have_are_reported():
-    demos, endless = load_demos(arrays(task="other")), dataclasses.replace(SPEC, terminates=False)
-    other, terminals = remarks(demos, "toy", endless)
-    assert "came from other" in other
+    demos, endless = (
+        load_demos(arrays(task="other", backend="mjx", action_repeat=2)),
+        dataclasses.replace(SPEC, terminates=False),
+    )
+    task, backend, repeat, terminals = remarks(demos, "toy", "native", endless)
+    assert "was other, and this run's is toy" in task
+    assert "was mjx, and this run's is native" in backend
+    assert "was 2, and this run's is 1" in repeat
     assert "ends only by its time limit" in terminals
     steps = expert_replay(demos, endless).transitions
     assert (steps.terminated.any(), np.flatnonzero(steps.truncated).tolist()) == (False, [2, 4, 6])

@@ -81,6 +81,8 @@ def test_arrays_from_python_and_a_folder_of_files(tmp_path):
     for source in (FLAT, writers.frame()):
         assert_is_the_fixture(load_demos(source))
     assert_is_the_fixture(load_demos(episodes), terminal=False)
+    stacked = load_demos({"observations": np.stack(OBS[2:]), "actions": np.stack(ACTS[2:])})
+    assert stacked.sha256() == load_demos(episodes[2:]).sha256()
     states = load_demos(OBS)
     assert (states.actions, states.return_mean, states.lengths.tolist()) == (None, None, writers.LENGTHS)
     for number, episode in enumerate(episodes):

@@ -39,6 +39,8 @@ def test_a_spreadsheets_file_reads_like_the_clean_one(tmp_path, text):
 def test_three_decimals_are_ambiguous_only_where_no_cell_shows_the_mark(tmp_path):
     (path := tmp_path / "log.csv").write_text("obs_0;obs_1\n1,250;0,5\n1,375;0,25\n")
     assert load_demos(path).observations.tolist() == [[1.25, 0.5]]
+    path.write_text("obs_0;obs_1\n\u22121.250,5;1 000,5\n0,25;2\n")
+    assert load_demos(path).observations.tolist() == [[-1250.5, 1000.5]]
     path.write_text("obs_0;obs_1\n1,250;1\n1,375;2\n")
     with pytest.raises(InputError, match="line 2: obs_0 is '1,250', which can be read two ways"):
         load_demos(path)

@@ -8,6 +8,7 @@ import pytest
 from jaxgac import load_settings
 from jaxgac.data.replay import Replay
 from jaxgac.rewards import make_gac
+from jaxgac.score import Problem, adjoint_estimator
 from jaxgac.types import EnvSpec, Policy
 from tests.helpers import transitions
 
@@ -81,3 +82,19 @@ def test_the_absorbing_state_pays_more_only_if_the_expert_is_the_one_that_ends(e
         assert sign * (absorbed - living.mean()) > 0.2
         extra = gac.payoff(theta, ending.transitions, 0.9) - living
         np.testing.assert_allclose(extra, ending.transitions.terminated * 9 * absorbed, atol=1e-5)
+
+
+def test_the_whole_buffer_keeps_the_reward_from_going_flat():
+    """The policy now does as the expert does, and half of the buffer is from before it did."""
+    halves = [side.transitions for side in (data(-0.5), data(0.5))]
+    buffer = Replay.of(jax.tree.map(lambda *parts: np.concatenate(parts)[:, 0], *halves))
+    buffer = buffer._replace(starts=data(0.5).starts, starts_added=data(0.5).starts_added)
+    policy = POLICY._replace(sample=lambda x, key: 0.5 + 0.2 * jax.random.normal(key, x.shape))
+
+    def slope(share):
+        estimator = adjoint_estimator(20_000, 1e-6, start_share=1, clip_weights=False, buffer_share=share)
+        problem = Problem(lambda theta, steps: theta * steps.action[..., 0], 0.0, policy, buffer, data(0.5))
+        return float(jax.jit(lambda key: estimator.gradient(None, problem, key))(jax.random.key(0)))
+
+    # The expert's mean action is 0.5, and the buffer's is 0.
+    assert [slope(0), slope(0.3)] == pytest.approx([0, 0.3 * 0.5], abs=0.04)

@@ -93,7 +93,7 @@ def soft_policy():
     )
 
 
-def problem(behaviour):
+def problem(behaviour, count=4000):
     """Theorem 2's problem, with a replay buffer that the `behaviour` policy filled."""
-    learner, expert = Replay.of(episodes(behaviour)), Replay.of(episodes(EXPERT, seed=1))
+    learner, expert = Replay.of(episodes(behaviour, count)), Replay.of(episodes(EXPERT, count, seed=1))
     return Problem(reward_fn, THETA, soft_policy(), learner, expert)

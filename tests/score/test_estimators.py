@@ -12,6 +12,12 @@ from tests.score import small_mdp as mdp
 from tests.score.learned import flat_rows, train_td
 
 
+def mean_gradient(estimator, problem):
+    """One batch of 100,000 still has a sampling error of about 9%."""
+    draws = jax.jit(lambda keys: jax.lax.map(lambda key: estimator.gradient(None, problem, key), keys))
+    return jax.tree.map(lambda x: x.mean(0), draws(jax.random.split(jax.random.key(0), 12)))
+
+
 def test_the_q_gradient_is_the_backups_fixed_point_and_gives_the_score():
     policy = jnp.exp(mdp.log_policy(mdp.THETA))
     pairs = mdp.transitions(mdp.PAIRS[0], mdp.PAIRS[0], mdp.PAIRS[1])
@@ -55,7 +61,7 @@ def test_the_adjoint_is_exact_with_one_hot_features():
 @pytest.mark.parametrize("clip_weights", [False, True])
 def test_adjoint_gives_the_gradient_from_another_policys_data(clip_weights):
     estimator = score.adjoint_estimator(100_000, 1e-7, start_share=1, clip_weights=clip_weights)
-    gradient = estimator.gradient(None, mdp.problem(mdp.UNIFORM), jax.random.key(0))
+    gradient = mean_gradient(estimator, mdp.problem(mdp.UNIFORM, 40_000))
     assert relative_error(gradient, mdp.likelihood_gradient()) < 0.05
 
 
@@ -70,7 +76,7 @@ def test_adjoint_without_true_starts_starts_from_the_buffers_states():
     pairs = mdp.transitions(mdp.PAIRS[0], mdp.PAIRS[0], mdp.PAIRS[1])
     exact = jax.grad(lambda theta: weights @ mdp.reward_fn(theta, pairs))(mdp.THETA)
     estimator = score.adjoint_estimator(100_000, 1e-7, start_share=0, clip_weights=True)
-    assert relative_error(estimator.gradient(None, problem, jax.random.key(0)), exact) < 0.05
+    assert relative_error(mean_gradient(estimator, problem), exact) < 0.05
 
 
 def test_rollout_gives_the_gradient_from_the_policys_own_data_only():
@@ -79,8 +85,8 @@ def test_rollout_gives_the_gradient_from_the_policys_own_data_only():
         mdp.likelihood_gradient(),
     )
     own = mdp.problem(np.exp(mdp.log_policy(mdp.THETA)))
-    assert relative_error(estimator.gradient(None, own, jax.random.key(0)), exact) < 0.05
-    assert relative_error(estimator.gradient(None, mdp.problem(mdp.UNIFORM), jax.random.key(0)), exact) > 0.2
+    assert relative_error(mean_gradient(estimator, own), exact) < 0.05
+    assert relative_error(mean_gradient(estimator, mdp.problem(mdp.UNIFORM)), exact) > 0.2
 
 
 def test_td_learns_the_gradient_from_another_policys_data():

@@ -54,13 +54,13 @@ def test_two_hosts_save_together_when_one_is_told_to_stop(tmp_path):
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     argv = [sys.executable, "-m", "jaxgac", "train", *TINY_FLAGS, "--steps=10000000", f"--out={tmp_path}"]
-    argv += [f"--coordinator={address}", "--processes=2"]
+    argv += [f"--coordinator={address}", "--processes=2", "--set=loop.log_every=52"]
     hosts = [
         subprocess.Popen([*argv, f"--process_id={i}"], env=with_devices(1), stderr=subprocess.PIPE, text=True)
         for i in range(2)
     ]
     try:
-        while all(host.poll() is None for host in hosts) and not read_metrics(tmp_path):
+        while all(host.poll() is None for host in hosts) and len(read_metrics(tmp_path)) < 2:
             time.sleep(0.1)
         hosts[1].send_signal(signal.SIGTERM)
         errors = [host.communicate(timeout=120)[1] for host in hosts]
@@ -72,7 +72,7 @@ def test_two_hosts_save_together_when_one_is_told_to_stop(tmp_path):
     assert "Training" not in errors[1]
     assert hosts[1].returncode == -signal.SIGTERM
     steps = [row["env_steps"] for row in read_metrics(tmp_path)]
-    assert steps == list(range(400, steps[-1] + 1, 400))
+    assert steps == list(range(52, steps[-1] + 1, 52))
     assert len(list(tmp_path.rglob("events.out.*"))) == 1
 
     saved = jaxgac.load(tmp_path).env_steps

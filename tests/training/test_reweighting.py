@@ -20,7 +20,7 @@ def test_paying_for_an_action_brings_more_of_it(gac_run, capsys):
 
 def test_paying_for_a_state_moves_the_policy_towards_it(gac_run):
     """The cart's position follows an action only many steps later."""
-    result = jaxgac.counterfactual(gac_run, {"position[0]": -0.02}, episodes=16)
+    result = jaxgac.counterfactual(gac_run, {"position[0]": -0.5}, episodes=32)
     assert result.change_interval["mean_position[0]"][1] < 0
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxgac.data.demos import FORMAT_VERSION
+from jaxgac.data.demos import FORMAT_VERSION, ORIGIN
 from jaxgac.data.episode import Episode
 from jaxgac.errors import InputError
 from jaxgac.types import named_parts
@@ -18,7 +18,14 @@ def flat(arrays: Arrays, episode_length: int | None = None) -> Iterator[Episode]
     """D4RL's keys, which are also those of our own file."""
     if (version := np.asarray(arrays.get("format_version", 1)).tolist()) not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"it has format version {version}, not {FORMAT_VERSION}. Upgrade jaxgac.")
-    here, reached = arrays["observations"], arrays.get("next_observations")
+    here, reached, actions = arrays["observations"], arrays.get("next_observations"), arrays.get("actions")
+    if getattr(actions, "ndim", 0) == 3 == getattr(here, "ndim", 0):  # [episodes, steps, size]
+        keys = ("observations", "actions", "rewards", "next_observations", "terminals", "timeouts")
+        stacks = {key: stack for key in keys if (stack := arrays.get(key)) is not None}
+        _check_rows(len(here), **stacks)
+        for number in range(len(here)):
+            yield Episode(**{key: stack[number] for key, stack in stacks.items()}, name=f"episode {number}")
+        return
     if "part_names" in arrays:
         names, borders = arrays["part_names"].tolist(), np.cumsum(arrays["part_sizes"])[:-1]
         here, reached = (
@@ -27,12 +34,14 @@ def flat(arrays: Arrays, episode_length: int | None = None) -> Iterator[Episode]
         )
     episode = Episode(
         here,
-        arrays.get("actions"),
+        actions,
         arrays.get("rewards"),
         reached,
         terminals=False if (terminals := arrays.get("terminals")) is None else terminals,
         timeouts=arrays.get("timeouts"),
-        task=None if (task := arrays.get("task")) is None else str(np.asarray(task).astype(str)),
+        origin={
+            key: np.asarray(value).astype(str) for key in ORIGIN if (value := arrays.get(key)) is not None
+        },
         extras={key: value for key in ("qpos", "next_qpos") if (value := arrays.get(key)) is not None},
         returns=arrays.get("episode_returns"),
     )
@@ -110,7 +119,10 @@ def imitation(arrays: Arrays) -> Iterator[Episode]:
 
 def drqv2(arrays: Arrays) -> Iterator[Episode]:
     """Row 0 is the reset, whose action and reward are padding."""
-    yield Episode(arrays["observation"], arrays["action"][1:], arrays["reward"][1:], final=True)
+    notes = (
+        "DrQ-v2 does not store its action repeat, which is 2 by default. jaxgac's tasks repeat nothing.",
+    )
+    yield Episode(arrays["observation"], arrays["action"][1:], arrays["reward"][1:], final=True, notes=notes)
 
 
 def _check_rows(count: int, **columns: Any) -> None:

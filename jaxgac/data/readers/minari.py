@@ -110,6 +110,6 @@ def _episode(name: str, observations: Any, actions: Any, rewards: Any, terminati
 def _counted(episodes: Iterator[Episode], metadata: Mapping[str, Any]) -> Iterator[Episode]:
     spec, count = json.loads(metadata.get("env_spec") or "{}"), 0
     for count, episode in enumerate(episodes, 1):  # noqa: B007
-        yield episode._replace(task=f"gymnasium/{spec['id']}" if spec.get("id") else None)
+        yield episode._replace(origin={"task": spec.get("id") and f"gymnasium/{spec['id']}"})
     if count < metadata.get("total_episodes", 0):
         raise InputError(f"it holds {count} of the {metadata['total_episodes']} episodes that it lists.")

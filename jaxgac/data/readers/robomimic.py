@@ -23,4 +23,6 @@ def read(file: Any) -> Iterator[Episode]:
             for side in ("obs", "next_obs")
         )
         actions, rewards = (demo[key][()] if key in demo else None for key in ("actions", "rewards"))
-        yield Episode(here, actions, rewards, reached, final=False, name=name, task=task, notes=tuple(notes))
+        yield Episode(
+            here, actions, rewards, reached, final=False, name=name, origin={"task": task}, notes=tuple(notes)
+        )
