@@ -11,7 +11,7 @@ import logging
 import os
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -68,10 +68,23 @@ def _dispatch(argv: list[str]) -> int:
     arguments = values(argv)[1:]
 
     _configure_process()
-    with contextlib.redirect_stdout(sys.stderr):  # Some libraries print as they load.
+    with _quiet_output():
         output = command.run(values, arguments)
     print(json.dumps(output.data, allow_nan=False) if values.json else output.text)
     return output.status
+
+
+@contextlib.contextmanager
+def _quiet_output() -> Iterator[None]:
+    """Sends to standard error what libraries print, from Python or from C++."""
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
 
 
 def _show(text: str) -> int:

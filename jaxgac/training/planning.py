@@ -122,13 +122,13 @@ def _resumed(request: Request, folder: Path) -> Plan:
         raise InputError(f"{folder / DEMOS_FILE} has changed since the run began. Put the original back.")
 
     stored = _flat(config.settings)
-    # A built-in preset is known by its name, because a later release may tune its values.
-    from_file = request.preset is not None and request.preset not in PRESETS
+    # A built-in preset is known by its name, and a file by what it sets, because a release may tune `fast`.
+    from_file, values = request.preset is not None and request.preset not in PRESETS, stored
     if request.preset is not None and from_file:
-        values = read_preset(request.preset, config.hardware.accelerator).values
-        settings = _sized(values, request.overrides, config.hardware)
-    else:
-        settings = check_settings(stored | flatten(request.overrides or {}))
+        preset = read_preset(request.preset, config.hardware.accelerator)
+        sized = _flat(_sized(preset.values, request.overrides, config.hardware))
+        values = stored | {name: sized[name] for name in preset.own}
+    settings = check_settings(values | flatten(request.overrides or {}))
     asked: Flat = _flat(_without_demo_actions(settings) if demos and demos.actions is None else settings)
     asked |= {
         "task": request.task,

@@ -24,6 +24,7 @@ Flat = dict[str, Any]
 class Preset(NamedTuple):
     values: Flat  # Every setting.
     steps: dict[str, int]  # Default run lengths by task, and under "default".
+    own: frozenset[str]  # The settings that do not just come from `fast`.
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
@@ -47,12 +48,14 @@ def read_preset(preset: str | os.PathLike, accelerator: bool = False) -> Preset:
         raise InputError(f"In the preset {preset}, accelerator must be a table of settings.")
     check_name("base preset", base, PRESETS)
     # `paper` is one setting for all hardware.
-    values, steps = ({}, {}) if preset == "fast" else read_preset(base, accelerator and preset != "paper")
+    bottom = Preset({}, {}, frozenset())
+    values, steps, own = bottom if preset == "fast" else read_preset(base, accelerator and preset != "paper")
     for layer in (tree, larger) if accelerator else (tree,):
-        own = layer.pop("steps", {})
-        own = own if isinstance(own, dict) else {"default": own}
-        values, steps = values | flatten(layer), own if "default" in own else steps | own
-    return Preset(values, steps)
+        lengths = layer.pop("steps", {})
+        lengths = lengths if isinstance(lengths, dict) else {"default": lengths}
+        values, steps = values | flatten(layer), lengths if "default" in lengths else steps | lengths
+        own = own if preset == "fast" else own.union(flatten(layer))
+    return Preset(values, steps, own)
 
 
 def _types(cls: Any) -> dict[str, Any]:

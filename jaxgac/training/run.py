@@ -95,11 +95,8 @@ class Run:
             raise InputError(
                 f"The run in {path} has the reward network {config.reward_network}, not {network}."
             )
-        self.learner, whole = (
-            make_learner(config.method, settings, config.spec, reward_network),
-            network == config.reward_network,
-        )
-        if not whole:
+        self.learner = make_learner(config.method, settings, config.spec, reward_network)
+        if not (whole := network == config.reward_network):
             self.learner = dataclasses.replace(self.learner, reward=None)
         like = jax.eval_shape(self.learner.init, jax.random.key(0))
         self.model: Model = jax.device_put(checkpoints.restore(env_steps, "model", like, whole=whole))

@@ -56,17 +56,24 @@ def test_two_hosts_save_together_when_one_is_told_to_stop(tmp_path):
     argv = [sys.executable, "-m", "jaxgac", "train", *TINY_FLAGS, "--steps=10000000", f"--out={tmp_path}"]
     argv += [f"--coordinator={address}", "--processes=2", "--set=loop.log_every=52"]
     hosts = [
-        subprocess.Popen([*argv, f"--process_id={i}"], env=with_devices(1), stderr=subprocess.PIPE, text=True)
+        subprocess.Popen(
+            [*argv, f"--process_id={i}"],
+            env=with_devices(1),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
         for i in range(2)
     ]
     try:
         while all(host.poll() is None for host in hosts) and len(read_metrics(tmp_path)) < 2:
             time.sleep(0.1)
         hosts[1].send_signal(signal.SIGTERM)
-        errors = [host.communicate(timeout=120)[1] for host in hosts]
+        printed, errors = zip(*(host.communicate(timeout=120) for host in hosts), strict=True)
     finally:
         for host in hosts:
             host.kill()
+    assert printed == ("", "")
     assert "on 2 devices" in errors[0]
     assert "Saved. Resume with" in errors[0]
     assert "Training" not in errors[1]

@@ -17,6 +17,10 @@ def test_a_version_1_run_opens_whole_and_goes_on(tmp_path):
     np.testing.assert_allclose(run.reward(x, run.policy(x)), expected["reward"], atol=1e-5)
     assert (run.config.format_version, run.demos.sha256()) == (1, run.config.demos.sha256)
 
-    longer = jaxgac.train(out=tmp_path, steps=run.env_steps + 8, progress=False)
+    # `fast` has changed since, and a file that builds on it must still match.
+    (tmp_path / "mine.toml").write_text("[agent]\ncritic_width = 16\n")
+    longer = jaxgac.train(
+        out=tmp_path, preset=tmp_path / "mine.toml", steps=run.env_steps + 8, progress=False
+    )
     assert longer.model.agent.updates == run.model.agent.updates + 2
     assert (longer.config.format_version, longer.config.settings) == (2, run.config.settings)
