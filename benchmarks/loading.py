@@ -1,8 +1,9 @@
 """`load_demos` beside the library that reads the bytes, by time and memory:  python -m benchmarks.loading"""
 
 import functools
+import subprocess
+import sys
 import tempfile
-import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,6 +13,15 @@ import pandas as pd
 
 import jaxgac
 from benchmarks.timing import medians
+
+# How far loading raises a fresh process's peak memory (Linux only), over the size of the result.
+PEAK = """
+import sys, h5py, pandas, pyarrow.parquet, jaxgac.data.loading
+def peak():
+    return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+before, demos = peak(), jaxgac.load_demos(sys.argv[1])
+print((peak() - before) / sum(array.nbytes for array in demos.arrays().values()))
+"""
 
 
 def read_npz(path: Path) -> list[np.ndarray]:
@@ -74,10 +84,7 @@ def main() -> None:
             for name, path, read in files(Path(folder), rows):
                 theirs, ours = medians([functools.partial(f, path) for f in (read, jaxgac.load_demos)], 3)
                 if (tenth := seconds.setdefault(name, ours)) is not ours:
-                    tracemalloc.start()
-                    size = sum(array.nbytes for array in jaxgac.load_demos(path).arrays().values())
-                    peak = tracemalloc.get_traced_memory()[1] / size
-                    tracemalloc.stop()
+                    peak = float(subprocess.check_output([sys.executable, "-c", PEAK, path]))
                     ratios = " | ".join(f"{x:.1f}" for x in (ours / theirs, peak, ours / tenth))
                     print(f"| {name} | {theirs:.2f} s | {ours:.2f} s | {ratios} |", flush=True)
 

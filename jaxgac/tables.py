@@ -18,6 +18,7 @@ from jaxgac.errors import InputError
 
 TableSource: TypeAlias = str | os.PathLike | pd.DataFrame
 _HEADER_LINES = 50  # How far down a title can push the header.
+_CHUNK = 2**16  # Rows.
 _GROUPED = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 is a thousand to some and a fraction to others.
 
 
@@ -118,7 +119,8 @@ def read_table(
 ) -> Table:
     """Reads a DataFrame, or a CSV, Parquet or Stata file. Other columns than those named are ignored.
 
-    Columns whose canonical names match the pattern `numeric` are read too, and straight to numbers.
+    Columns whose canonical names match the pattern `numeric` are read too, straight to numbers, and from
+    text to the precision of float32.
     """
     named, is_numeric = [*map(canonical, (*required, *optional))], re.compile(numeric).fullmatch
     if isinstance(source, pd.DataFrame):
@@ -139,7 +141,10 @@ def read_table(
     if not columns:
         raise InputError(f"{name} has none of the expected columns. It has: {', '.join(have)[:300]}.")
     table = Table(columns, rows, name, separator)
-    blank = np.logical_and.reduce([pd.isna(values) for values in columns.values()])
+    blank = np.ones(len(table), bool)
+    for values in columns.values():
+        if not (blank := blank & pd.isna(values)).any():
+            break
     if blank.all():
         raise InputError(f"{name} has no rows of data.")
     return table.take(~blank) if blank.any() else table
@@ -157,13 +162,21 @@ def _read_file(path: Path, named: set[str], is_numeric: Callable) -> tuple[pd.Da
     try:
         with path.open("rb") as file:
             parquet = file.read(4) == b"PAR1" or path.suffix.lower() in (".parquet", ".pq")
-        reader = pd.read_parquet if parquet else pd.read_stata if path.suffix.lower() == ".dta" else None
+        reader = _read_parquet if parquet else pd.read_stata if path.suffix.lower() == ".dta" else None
         if reader is None:
             return _read_text(path, named, is_numeric)
         frame = reader(path)
     except Exception as error:  # Each reader has its own errors for a damaged file.
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from error
     return _index_as_columns(frame).set_axis(range(1, len(frame) + 1)), None
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    """Unlike `pandas.read_parquet`, this holds the data only once."""
+    from pyarrow import parquet
+
+    with parquet.ParquetFile(path, pre_buffer=False) as file:
+        return file.read().to_pandas(split_blocks=True)
 
 
 def _read_text(path: Path, named: set[str], is_numeric: Callable) -> tuple[pd.DataFrame, str]:
@@ -192,7 +205,7 @@ def _read_text(path: Path, named: set[str], is_numeric: Callable) -> tuple[pd.Da
     decimal = _decimal_mark([row[index] for row in rows for index in numeric if index < len(row)], separator)
     with warnings.catch_warnings(action="ignore"), path.open(**encoding) as file:
         list(itertools.islice(file, header + 1))  # `skiprows` would trip over a quotation mark in a title.
-        frame = pd.read_csv(
+        chunks = pd.read_csv(
             file,
             sep=separator,
             decimal=decimal or ".",
@@ -205,11 +218,19 @@ def _read_text(path: Path, named: set[str], is_numeric: Callable) -> tuple[pd.Da
             na_values=[""],
             skip_blank_lines=False,
             skipinitialspace=True,
+            chunksize=_CHUNK,
         )
+        frame = pd.concat(map(_narrowed, chunks))
     frame.index += header + 2
     if (spare := frame.pop(len(names)).notna()).any():
         raise ValueError(f"line {spare.idxmax()} has more cells than the header.")
     return frame.set_axis(names, axis=1), separator
+
+
+def _narrowed(chunk: pd.DataFrame) -> pd.DataFrame:
+    """Measurements become float32 at once, which halves the memory. Whole numbers may be identifiers."""
+    floats = chunk.select_dtypes(np.float64)
+    return chunk.astype({name: np.float32 for name in floats if (floats[name].iloc[:100] % 1 > 0).any()})
 
 
 def _decimal_mark(cells: list[str], separator: str) -> str | None:

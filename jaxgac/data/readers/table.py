@@ -118,8 +118,9 @@ def _in_order(table: Table, names: Mapping[str, list[str]]) -> tuple[Table, np.n
     else:
         ends = [_flags(table, name) for role in ("terminated", "truncated", "done") for name in names[role]]
         episode = np.append(0, np.cumsum(np.any(ends, 0))[:-1]) if ends else np.zeros(len(table))
-    order = np.lexsort((episode,) if step is None else (step, episode))
-    if (np.diff(order) != 1).any():
+    onward = np.diff(episode)
+    if ((onward < 0) | (onward == 0) & (step is not None and np.diff(step) < 0)).any():
+        order = np.lexsort((episode,) if step is None else (step, episode))
         table, episode, step = table.take(order), episode[order], None if step is None else step[order]
     last = np.append(np.diff(episode) != 0, True)
     if step is not None and (wrong := (np.diff(step) != 1) & ~last[:-1]).any():
@@ -148,7 +149,9 @@ def _vectors(table: Table, names: list[str]) -> np.ndarray:
         return _lists(table, names[0])
     columns = np.empty((len(names), len(table)), np.float32)
     for column, name in zip(columns, names, strict=True):
-        column[:] = table.numbers(name)
+        values = table.columns[name]
+        clean = values.dtype.kind == "f" and np.isfinite(values).all()
+        column[:] = values if clean else table.numbers(name)
     return columns.T
 
 
