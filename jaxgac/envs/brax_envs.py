@@ -18,12 +18,20 @@ def load(name: str) -> Any:
         return envs.get_environment(name)
 
 
-def as_task(env: Any) -> JaxTask:
-    """Actions lie in [-1, 1], as brax's own agents give them."""
+def take_model(env: Any) -> Any:
+    """Returns the MuJoCo model, and takes it from a pipeline that would check it at every reset.
+
+    That check reads fields which MuJoCo 4 no longer has.
+    """
     model = getattr(getattr(env, "sys", None), "mj_model", None)
     if model and env.backend != "mjx":
-        # Given the MuJoCo model, brax checks it at every reset, by fields that MuJoCo 4 no longer has.
         env.unwrapped.sys = env.sys.replace(mj_model=None)
+    return model
+
+
+def as_task(env: Any) -> JaxTask:
+    """Actions lie in [-1, 1], as brax's own agents give them."""
+    model = take_model(env)
     return JaxTask(
         start=env.reset,
         step=lambda state, action, key: env.step(state, action),

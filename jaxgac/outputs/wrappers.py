@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgac.envs.brax_envs import take_model
 from jaxgac.errors import InputError
 from jaxgac.training.run import Run
 from jaxgac.types import Array, named_parts
@@ -78,6 +79,8 @@ def _brax_reward(env: Any, run: Run, after_end: float) -> Any:
 
     if hasattr(env, "episode_length") or hasattr(env, "batch_size"):
         raise InputError("Wrap brax's plain environment, from get_environment, before its training wrappers.")
+
+    take_model(env)
 
     class BraxReward(envs.Wrapper):
         def reset(self, rng: jax.Array) -> Any:

@@ -81,6 +81,8 @@ def test_a_brax_environment_pays_it_and_the_absorbing_state(gac_run, monkeypatch
     state = jax.jit(env.step)(env.reset(None), action)
     assert state.reward == pytest.approx(float(gac_run.reward(X[0], action)) + 0.5 * 9)
     assert state.metrics == {"task_reward": 7}
+    real = jaxgac.with_reward(envs.get_environment("inverted_pendulum"), gac_run)
+    assert jax.eval_shape(real.reset, jax.random.key(0)).metrics["task_reward"].shape == ()
 
 
 @pytest.mark.parametrize("name", ["clip.gif", "clip.MP4"])
