@@ -103,15 +103,22 @@ class Benchmark:
         )
 
     def updates(self) -> Rows:
-        limit = self.own("peak")["operations"]
-        yield "The float32 limit: one large product", f"{limit / 1e9:.0f} GFLOP/s", ""
+        # A shared machine has slow spells. One of them must not set the limit, so it is measured throughout.
+        peaks, runs = [self.own("peak")["operations"]], {}
         for width in (256, 1024):
-            sbx, sb3 = (
-                float(subprocess.check_output(self.peer("rate", x, width, width, 10))) for x in ("sbx", "sb3")
-            )
-            exact, rounded = (
-                self.own("sac", width, width, precision) for precision in ("float32", "bfloat16")
-            )
+            peers = [
+                float(subprocess.check_output(self.peer("rate", x, width, width, 10))) for x in ("sb3", "sbx")
+            ]
+            runs[width] = peers, [self.own("sac", width, width, name) for name in ("float32", "bfloat16")]
+            peaks.append(self.own("peak")["operations"])
+        td = self.own("td")
+        limit = max(*peaks, self.own("peak")["operations"])
+        yield (
+            "The float32 limit: the best of four measurements of a large product",
+            f"{limit / 1e9:.0f} GFLOP/s",
+            "",
+        )
+        for width, ((sb3, sbx), (exact, rounded)) in runs.items():
             rate, share = exact["rate"], exact["rate"] * exact["operations"] / limit
             yield (
                 f"SAC, 2 x {width}, batch {width}",
@@ -119,13 +126,9 @@ class Benchmark:
                 f"SBX {sbx:.3g}, so {rate / sbx:.1f} times. Stable-Baselines3 {sb3:.3g}",
                 against("2 times SBX", rate >= 2 * sbx) if width == 256 else against("90%", share >= 0.9),
             )
-        td = self.own("td")
         share = td["rate"] * td["operations"] / limit
-        yield (
-            "GAC with `td`, `paper`",
-            f"{td['rate']:.3g} steps/s, {share:.0%} of the limit",
-            against("80%", share >= 0.8),
-        )
+        measured = f"{td['rate']:.3g} steps/s, {share:.0%} of the limit"
+        yield "GAC with `td`, `paper`", measured, against("80%", share >= 0.8)
 
     def rewards(self) -> Rows:
         rates = self.own("gac")
