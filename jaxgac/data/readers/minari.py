@@ -99,7 +99,7 @@ def _values(node: Any, space: dict, load: Any) -> Any:
     if shape and len(shape) > 1 and values.size != len(values) * np.prod(shape):  # One JPEG a frame.
         from PIL import Image
 
-        values = np.stack([Image.open(io.BytesIO(bytes(frame))) for frame in values])
+        values = np.stack([np.asarray(Image.open(io.BytesIO(bytes(frame)))) for frame in values])
     return values.reshape(-1, *shape) if shape else values
 
 
