@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -50,14 +50,17 @@ def read_toml(path: Path, kind: str) -> dict[str, Any]:
         raise InputError(f"Cannot read the {kind} {path}: {error}") from error
 
 
-def read_versioned(path: Path, cls: type[T], newest: int) -> T:
-    """Reads a dataclass from JSON, and refuses a `format_version` above `newest`."""
+def read_versioned(path: Path, cls: type[T] | Callable[[dict], type[T]], newest: int) -> T:
+    """Reads a dataclass from JSON, and refuses a `format_version` above `newest`.
+
+    In place of the class, a function may choose it from what is stored.
+    """
     import pydantic  # Slow to import, and writing does not need it.
 
     try:
         stored = json.loads(path.read_bytes())
         if stored["format_version"] <= newest:
-            return pydantic.TypeAdapter(cls).validate_python(stored)
+            return pydantic.TypeAdapter(cls if isinstance(cls, type) else cls(stored)).validate_python(stored)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError) as error:

@@ -32,6 +32,7 @@ class Limits:
 
 
 Width = Annotated[int, Limits(ge=1, le=16_384)]
+Widths = Annotated[tuple[Width, ...], Limits(min_length=1, max_length=16)]  # Of hidden layers.
 Depth = Annotated[int, Limits(ge=1, le=16)]
 BatchSize = Annotated[int, Limits(ge=2, le=1_000_000)]
 Count = Annotated[int, Limits(ge=1, le=10_000)]
@@ -133,22 +134,51 @@ class Network(NamedTuple):
     apply: Callable[..., Any]
 
 
+class Experience(NamedTuple):
+    """All that the loop can give an agent to learn from. Under a mapped axis, it is this device's share.
+
+    Attributes:
+        expert: the demonstrations.
+        batch: `(key, infer=None) -> Batch`. `infer(transitions)` gives the actions of demonstrated steps.
+        latest: `() -> transitions` since the last update, [time, environments], with the rewards to learn from.
+    """
+
+    expert: Source
+    batch: Callable[..., Batch]
+    latest: Callable[[], Transition]
+
+
+class Study(NamedTuple):
+    """A part of an agent that learns from the replay buffer at its own pace."""
+
+    step: Callable[..., tuple[PyTree, Metrics]]  # (agent's state, source, key, axis_name) -> (state, metrics)
+    every: int  # Environment steps between rounds.
+    updates: int  # In each round.
+    first_updates: int  # When the random steps end.
+
+
 class Agent(NamedTuple):
-    """Learns a policy from rewards.
+    """Learns a policy.
 
     Attributes:
         init: `(key) -> state`.
         act: `(state, observation, key=None, axis_name=None) -> action`, without noise when there is no key.
-        update: `(state, batch, key, axis_name=None) -> (state, metrics)`.
-        policy: `(state, axis_name=None) -> Policy`.
+        update: `(state, batch, key, axis_name=None) -> (state, metrics)`, if it learns from a `Batch`.
+        policy: `(state, axis_name=None) -> Policy`, if it is a maximum-entropy agent.
+        learn: as `update`, but draws what it needs from an `Experience`. The loop prefers it.
+        study: its inverse model, if it has one.
+        interacts: whether it needs the environment at all.
 
     Under a mapped axis, each device passes its own rows of the batch, and all pass the same key.
     """
 
     init: Callable[[Key], PyTree]
     act: Callable[..., Array]
-    update: Callable[..., tuple[PyTree, Metrics]]
-    policy: Callable[..., Policy]
+    update: Callable[..., tuple[PyTree, Metrics]] | None
+    policy: Callable[..., Policy] | None = None
+    learn: Callable[..., tuple[PyTree, Metrics]] | None = None
+    study: Study | None = None
+    interacts: bool = True
 
 
 class RewardLearner(NamedTuple):
@@ -161,19 +191,19 @@ class RewardLearner(NamedTuple):
         reward: `(theta, observation, action, next_observation) -> reward`.
         parameters: `(state) -> theta`, the weights of the reward that an agent should learn from.
         track: `(state, policy, learner, expert, key, axis_name=None) -> (state, metrics)`. Follows the
-            policy, after each update of the agent.
+            policy, after each update of the agent. None for a discriminator, which reads no policy.
         update: as `track`, but moves the reward.
         scorer: `(state, policy, transitions) -> score`, where `score(observation, action)` is the Bellman
-            score and `transitions` is a sample of the learner's.
+            score and `transitions` is a sample of the learner's. None for a discriminator.
         absorbing: `(theta) -> reward` of each step after a true terminal, if the task has any.
     """
 
     init: Callable[[Key], PyTree]
     reward: Callable[..., Array]
     parameters: Callable[[PyTree], PyTree]
-    track: Callable[..., tuple[PyTree, Metrics]]
+    track: Callable[..., tuple[PyTree, Metrics]] | None
     update: Callable[..., tuple[PyTree, Metrics]]
-    scorer: Callable[[PyTree, Policy, Transition], Callable[[Array, Array], PyTree]]
+    scorer: Callable[[PyTree, Policy, Transition], Callable[[Array, Array], PyTree]] | None
     absorbing: Callable[[PyTree], Array] | None = None
 
     def payoff(self, theta: PyTree, steps: Transition, discount: float) -> Array:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import optax
 
 from jaxgac.agents import tanh_gaussian
+from jaxgac.agents.critics import make_critic, q_values
 from jaxgac.networks import Precision, make_mlp
 from jaxgac.parallel import mean_gradient
 from jaxgac.types import (
@@ -77,20 +78,10 @@ def soft_target(batch: Batch, next_q: Array, next_log_prob: Array, temperature: 
 def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
     """Builds SAC for a task's observation and action sizes."""
     actor = make_mlp(spec.observation_size, [settings.actor_width] * settings.depth, 2 * spec.action_size)
-    critic = make_mlp(
-        spec.observation_size + spec.action_size,
-        [settings.critic_width] * settings.depth,
-        1,
-        normalize=settings.layer_norm,
-        precision=settings.precision,
-    )
+    widths = [settings.critic_width] * settings.depth
+    critic = make_critic(spec, widths, normalize=settings.layer_norm, precision=settings.precision)
     optimizer = optax.adam(settings.learning_rate)
     target_entropy = settings.entropy_per_action * spec.action_size
-
-    def q_values(critics: list[PyTree], observation: Array, action: Array) -> Array:
-        # On a CPU, one product for each critic is quicker than a batched product for all.
-        inputs = jnp.concatenate([observation, action], -1)
-        return jnp.stack([critic.apply(params, inputs)[..., 0] for params in critics])
 
     def init(key: Key) -> SACState:
         actor_key, *critic_keys = jax.random.split(key, 1 + settings.critics)
@@ -121,11 +112,11 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
         next_action, log_prob = tanh_gaussian.sample(
             actor.apply(state.actor, batch.next_observation), key, axis_name
         )
-        next_q = q_values(state.targets, batch.next_observation, next_action)
+        next_q = q_values(critic, state.targets, batch.next_observation, next_action)
         target = soft_target(batch, _REDUCTIONS[settings.critic_target](next_q, 0), log_prob, temperature)
 
         def loss(critics: list[PyTree]) -> tuple[Array, Metrics]:
-            q = q_values(critics, batch.observation, batch.action)
+            q = q_values(critic, critics, batch.observation, batch.action)
             error = jnp.square(q - target).mean(-1).sum()
             return error, {"critic/loss": error, "critic/q": q.mean(), "actor/entropy": -log_prob.mean()}
 
@@ -138,7 +129,7 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
     def update_actor(state: SACState, observation: Array, key: Key, axis_name: str | None) -> SACState:
         def loss(params: tuple[PyTree, Array]) -> tuple[Array, None]:
             action, log_prob = tanh_gaussian.sample(actor.apply(params[0], observation), key, axis_name)
-            q = _REDUCTIONS[settings.actor_target](q_values(state.critics, observation, action), 0)
+            q = _REDUCTIONS[settings.actor_target](q_values(critic, state.critics, observation, action), 0)
             temperature = jnp.exp(params[1])
             actor_loss = jnp.mean(jax.lax.stop_gradient(temperature) * log_prob - q)
             return actor_loss + temperature * jax.lax.stop_gradient(-log_prob.mean() - target_entropy), None

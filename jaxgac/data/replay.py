@@ -67,6 +67,11 @@ class Replay(NamedTuple):
         ended = transitions.terminated | transitions.truncated
         return Window(transitions, (row < self.added) & (jnp.cumsum(ended, 1) - ended == 0))
 
+    def latest(self, rows: int) -> Transition:
+        """The newest rows, oldest first."""
+        chosen = (self.added - rows + jnp.arange(rows)) % len(self.transitions.step)
+        return jax.tree.map(lambda ring: ring[chosen], self.transitions)
+
     def sample_starts(self, key: Key, size: int) -> Transition:
         """Draws first transitions of recent episodes."""
         slots, num_envs = self.starts.step.shape

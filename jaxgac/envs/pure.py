@@ -27,6 +27,7 @@ class JaxTask(NamedTuple):
     draw: Callable[[PyTree], np.ndarray] | None = None  # A [height, width, 3] uint8 image, for videos.
     pose: Callable[[PyTree], Array] | None = None  # Joint positions, which `record` saves.
     name: str = "custom"
+    potential: Callable[[PyTree], Array] | None = None  # Its rise over a step is added to the reward.
 
 
 def action_bounds(task: str, low: Any, high: Any) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -42,6 +43,8 @@ def action_bounds(task: str, low: Any, high: Any) -> tuple[tuple[float, ...], tu
 def simulator(task: JaxTask, backend: str = "jax", example: PyTree = None) -> Simulator:
     """An `example` of a state saves tracing `task.start` to learn the observation's layout."""
     check_range("episode_length", task.episode_length, 1, 10**6)
+    if task.potential and not task.reward:
+        raise InputError(f"{task.name} has a potential, but no reward to add it to.")
     layout: list[tuple[str, int]] = []
 
     def note_layout(state: PyTree) -> None:
@@ -62,11 +65,14 @@ def simulator(task: JaxTask, backend: str = "jax", example: PyTree = None) -> Si
         state = jax.tree.map(_plain, task.start(key))
         return state, observe(state)
 
-    def move(state: PyTree, action: Array, key: Key) -> Outcome:
+    def move(before: PyTree, action: Array, key: Key) -> Outcome:
         state = jax.tree.map(
-            lambda old, new: jnp.asarray(new, old.dtype), state, task.step(state, action, key)
+            lambda old, new: jnp.asarray(new, old.dtype), before, task.step(before, action, key)
         )
-        reward = jnp.asarray(task.reward(state, action), jnp.float32).reshape(()) if task.reward else None
+        rise = task.potential(state) - task.potential(before) if task.potential else 0
+        reward = (
+            jnp.asarray(task.reward(state, action) + rise, jnp.float32).reshape(()) if task.reward else None
+        )
         return Outcome(
             state, observe(state), reward, _flag(task.terminated(state) if task.terminated else False)
         )

@@ -9,12 +9,14 @@ from typing import Any
 import jax
 
 from jaxgac.envs import brax_envs, pure
+from jaxgac.envs.gym import GYM_TASKS
 from jaxgac.envs.pure import JaxTask
 from jaxgac.envs.suite import cartpole, cheetah, walker
 from jaxgac.envs.task import Task
 from jaxgac.envs.task import simulator as mujoco_simulator
 from jaxgac.envs.vector import Env, Simulator, vectorize
 from jaxgac.errors import InputError, check_name, check_range
+from jaxgac.machine import usable_cores
 from jaxgac.plugins import resolve
 
 TASKS: dict[str, Callable[[], Task]] = {
@@ -22,8 +24,10 @@ TASKS: dict[str, Callable[[], Task]] = {
     "cheetah_run": cheetah.run,
     "walker_stand": walker.stand,
     "walker_walk": walker.walk,
+    **GYM_TASKS,
 }
 BACKENDS = ("auto", "mjx", "native")
+_ENVS_PER_CORE = 32  # Up to here the host's cores step environments sooner than an accelerator does.
 
 
 def runs_own_code(name: str) -> bool:
@@ -53,8 +57,12 @@ def _factory(name: str) -> Callable[[], Any]:
     if runs_own_code(name):
         found = resolve(name, "task")
         return found if callable(found) else lambda: found
-    if re.fullmatch(r"[A-Z]\S*-v\d+", name):
-        raise InputError(f"Unknown task {name!r}. For Gymnasium's environment, write gymnasium/{name}.")
+    if re.fullmatch(r"[A-Z]\S*-v\d+", name) and name not in TASKS:
+        versions = [known for known in TASKS if known.partition("-")[0].lower() == name.partition("-")[0].lower()]
+        built_in = f" {' and '.join(versions)} are built in." * bool(versions)
+        raise InputError(
+            f"Unknown task {name!r}.{built_in} For Gymnasium's environment, write gymnasium/{name}."
+        )
     return functools.partial(_built_in, name)
 
 
@@ -63,14 +71,18 @@ def _is_a(value: object, module: str) -> bool:
     return module in sys.modules and isinstance(value, sys.modules[module].Env)
 
 
-def make_simulator(task: Any, backend: str = "auto", platform: str | None = None) -> Simulator:
-    """`auto` is `native` on a CPU, where MJX is many times slower, and `mjx` elsewhere."""
+def quicker_backend(num_envs: int, platform: str) -> str:
+    """What `auto` stands for. MJX is many times slower on a CPU, and pays elsewhere only for a large batch."""
+    return "mjx" if platform != "cpu" and num_envs > _ENVS_PER_CORE * usable_cores() else "native"
+
+
+def make_simulator(task: Any, backend: str = "auto", num_envs: int = 1) -> Simulator:
     make = _factory(task) if isinstance(task, str) else task if callable(task) else lambda: task
     made, name = make(), _name(task)
     if isinstance(made, Task):
         check_name("backend", backend, BACKENDS)
         if backend == "auto":
-            backend = "native" if (platform or jax.default_backend()) == "cpu" else "mjx"
+            backend = quicker_backend(num_envs, jax.default_backend())
         return mujoco_simulator(made._replace(name=name), backend)
     if isinstance(made, JaxTask):
         simulator = pure.simulator(made._replace(name=name))
@@ -105,4 +117,4 @@ def make_env(task: str | Task | JaxTask | Callable[[], Any], num_envs: int = 1, 
         backend: for MuJoCo tasks, `mjx` or `native`.
     """
     check_range("num_envs", num_envs, 1, 2**20)
-    return vectorize(_name(task), make_simulator(task, backend), num_envs)
+    return vectorize(_name(task), make_simulator(task, backend, num_envs), num_envs)

@@ -2,15 +2,16 @@
 
 import importlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 
 from jaxgac.envs import pure
 from jaxgac.envs.drawing import draw
 from jaxgac.envs.vector import Simulator
-from jaxgac.errors import InputError, check_range
+from jaxgac.errors import InputError, check_name, check_range
 from jaxgac.types import Array, Key
 
 
@@ -24,9 +25,11 @@ class Physics(NamedTuple):
     xpos: Array
     xmat: Array
     sensordata: Array
+    more: dict[str, Array] = {}  # noqa: RUF012  # The fields that the task `reads` besides.
 
 
 STATE_FIELDS = ("qpos", "qvel", "act", "qacc_warmstart")  # The others follow from these.
+_READABLE = ("xipos", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat", "qfrc_constraint", "cfrc_ext")
 
 
 class Task(NamedTuple):
@@ -42,18 +45,34 @@ class Task(NamedTuple):
     name: str = "custom"
     terminated: Callable[[Physics], Array] | None = None
     success: Callable[[Physics], Array] | None = None  # Asked at an episode's last step, for reports only.
+    potential: Callable[[Physics], Array] | None = None  # Its rise over a step is added to the reward.
+    reads: tuple[str, ...] = ()  # Further fields of `mjx.Data`, for `Physics.more`.
+    refresh: bool = True  # If false, derived fields stay as `mj_step` leaves them, which Gymnasium reads.
 
 
-# (state fields, control, number of physics steps) -> the simulation afterwards, derived fields refreshed.
-Advance = Callable[[dict[str, Array], Array, int], Physics]
+# (state fields, control, number of physics steps) -> the simulation's fields afterwards.
+Advance = Callable[[dict[str, Array], Array, int], dict[str, Array]]
+
+
+def field_shapes(task: Task) -> dict[str, tuple[int, ...]]:
+    """Of all that a backend must give."""
+    data = mujoco.MjData(task.model)
+    for name in task.reads:
+        check_name("field", name, _READABLE)
+    shapes = {name: getattr(data, name).shape for name in (*Physics._fields[:-1], *task.reads)}
+    return {name: (shape[0], 3, 3) if name.endswith("mat") else shape for name, shape in shapes.items()}
+
+
+def _as_physics(fields: dict[str, Any]) -> Physics:
+    more = dict(fields)
+    return Physics(*(more.pop(name) for name in Physics._fields[:-1]), more)  # type: ignore[call-arg]
 
 
 def simulator(task: Task, backend: str) -> Simulator:
-    model, data = task.model, mujoco.MjData(task.model)
+    model = task.model
     check_range("substeps", task.substeps, 1, 10**4)
-    advance = importlib.import_module(f"jaxgac.envs.physics.{backend}").make_advance(
-        model
-    )  # MJX loads slowly.
+    # MJX loads slowly, so only the backend in use is imported.
+    advance = importlib.import_module(f"jaxgac.envs.physics.{backend}").make_advance(task)
 
     def start(key: Key) -> Physics:
         qpos, qvel = (jnp.asarray(x, jnp.float32) for x in task.start(key))
@@ -63,12 +82,12 @@ def simulator(task: Task, backend: str) -> Simulator:
                 f"{model.nq} and {model.nv}."
             )
         act, warm, control = (jnp.zeros(size, jnp.float32) for size in (model.na, model.nv, model.nu))
-        return advance(
-            {"qpos": qpos, "qvel": qvel, "act": act, "qacc_warmstart": warm}, control, task.settle_steps
-        )
+        state = {"qpos": qpos, "qvel": qvel, "act": act, "qacc_warmstart": warm}
+        return _as_physics(advance(state, control, task.settle_steps))
 
     def step(physics: Physics, action: Array, _: Key) -> Physics:
-        return advance({name: getattr(physics, name) for name in STATE_FIELDS}, action, task.substeps)
+        state = {name: getattr(physics, name) for name in STATE_FIELDS}
+        return _as_physics(advance(state, action, task.substeps))
 
     rules = pure.JaxTask(
         start,
@@ -83,6 +102,7 @@ def simulator(task: Task, backend: str) -> Simulator:
         draw=lambda physics: draw(model, physics.qpos),
         pose=lambda physics: physics.qpos,
         name=task.name,
+        potential=task.potential,
     )
-    fields = {name: getattr(data, name) for name in Physics._fields} | {"xmat": data.xmat.reshape(-1, 3, 3)}
-    return pure.simulator(rules, backend, Physics(**fields))
+    example = {name: np.zeros(shape, np.float32) for name, shape in field_shapes(task).items()}
+    return pure.simulator(rules, backend, _as_physics(example))

@@ -1,6 +1,7 @@
 """Flax modules. No other folder imports Flax."""
 
-from jaxgac.networks.mlp import Precision, make_mlp
+from jaxgac.networks.mlp import Activation, Precision, make_mlp
+from jaxgac.networks.moments import Moments
 from jaxgac.networks.own import adopt
 
-__all__ = ["Precision", "adopt", "make_mlp"]
+__all__ = ["Activation", "Moments", "Precision", "adopt", "make_mlp"]

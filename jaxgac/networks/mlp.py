@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxgac.types import Array, Key, Network, PyTree
 
 Precision = Literal["float32", "bfloat16"]
+Activation = Literal["relu", "silu", "tanh"]
 
 
 def _standardize(x: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -55,19 +56,25 @@ class MLP(nn.Module):
     normalize: bool
     output_gain: float
     precision: Precision
+    activation: Activation
+    gain: float
+    glorot: bool
+
+    def _init(self, gain: float) -> nn.initializers.Initializer:
+        if self.glorot:
+            return nn.initializers.variance_scaling(gain**2, "fan_avg", "uniform")
+        return nn.initializers.orthogonal(gain)
 
     @nn.compact
     def __call__(self, x: Array, features: bool = False) -> Array:
         for index, size in enumerate(self.hidden_sizes):
             rounded = index > 0 and self.precision == "bfloat16"  # The inputs keep every digit.
             product = (lambda x, kernel, *_, **__: _bfloat16_product(x, kernel)) if rounded else None
-            init = nn.initializers.orthogonal()
-            x = nn.Dense(size, kernel_init=init, dot_general=product, name=f"hidden_{index}")(x)
-            x = nn.relu(layer_norm(x) if self.normalize else x)
+            x = nn.Dense(size, kernel_init=self._init(self.gain), dot_general=product, name=f"hidden_{index}")(x)
+            x = getattr(nn, self.activation)(layer_norm(x) if self.normalize else x)
         if features:
             return x
-        init = nn.initializers.orthogonal(self.output_gain)
-        return nn.Dense(self.output_size, kernel_init=init, name="output")(x)
+        return nn.Dense(self.output_size, kernel_init=self._init(self.output_gain), name="output")(x)
 
 
 def make_mlp(
@@ -78,12 +85,15 @@ def make_mlp(
     normalize: bool = False,
     output_gain: float = 1.0,
     precision: Precision = "float32",
+    activation: Activation = "relu",
+    gain: float = 1.0,
+    glorot: bool = False,
 ) -> Network:
-    """A ReLU network with orthogonal weights and zero biases.
+    """A network with zero biases, and weights that are orthogonal or Glorot-uniform, times their gain.
 
     `apply(params, x)` gives its output, and `apply(params, x, features=True)` its last hidden layer.
     """
-    module = MLP(tuple(hidden_sizes), output_size, normalize, output_gain, precision)
+    module = MLP(tuple(hidden_sizes), output_size, normalize, output_gain, precision, activation, gain, glorot)
 
     def init(key: Key) -> PyTree:
         return module.init(key, jnp.zeros(input_size, jnp.float32))["params"]

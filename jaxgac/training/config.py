@@ -3,16 +3,18 @@
 import dataclasses
 import json
 from pathlib import Path
+from typing import Any, Generic
 
 from jaxgac.data.demos import Demonstrations
 from jaxgac.data.loading import load_demos
 from jaxgac.errors import InputError
 from jaxgac.files import read_versioned, write_text
 from jaxgac.training.devices import Hardware
-from jaxgac.training.settings import Settings
+from jaxgac.training.methods import find_method
+from jaxgac.training.settings import AgentSettings, RewardSettings, Settings
 from jaxgac.types import EnvSpec
 
-FORMAT_VERSION = 2  # Fields that version 1 lacks have defaults which give its behaviour.
+FORMAT_VERSION = 3  # Fields that earlier versions lack have defaults which give their behaviour.
 CONFIG_FILE, DEMOS_FILE, HELD_OUT_FILE = "config.json", "demos.npz", "held_out.npz"
 BEGUN_FILE = ".begun"  # Marks demonstrations as our own copy, until there is a config.
 MAX_STEPS, MAX_SEED = 2 * 10**9, 2**31 - 1
@@ -28,14 +30,14 @@ class DemoSummary:
 
 
 @dataclasses.dataclass(frozen=True)
-class Config:
+class Config(Generic[AgentSettings, RewardSettings]):
     task: str
     method: str
     preset: str
     steps: int
     seed: int
     backend: str
-    settings: Settings
+    settings: Settings[AgentSettings, RewardSettings]
     spec: EnvSpec
     demos: DemoSummary | None
     versions: dict[str, str]
@@ -68,7 +70,12 @@ def read_config(folder: Path) -> Config:
     if not path.is_file():
         cause = f"it has no {CONFIG_FILE}" if folder.exists() else "it does not exist"
         raise InputError(f"{folder} is not a run: {cause}.")
-    return read_versioned(path, Config, FORMAT_VERSION)
+    return read_versioned(path, _config_class, FORMAT_VERSION)
+
+
+def _config_class(stored: dict) -> Any:
+    method = find_method(stored["method"])
+    return Config[method.agent_settings, method.reward_settings]  # type: ignore[name-defined]
 
 
 def read_demos(folder: Path, name: str = DEMOS_FILE) -> Demonstrations | None:

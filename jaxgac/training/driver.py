@@ -51,7 +51,9 @@ class _Driver:
         demos = expert_replay(plan.demos, config.spec) if plan.demos else None
         self.program = program = Program(Loop(settings, env, learner), demos, self.devices, len(journals))
         compared = (None, None) if env.simulator.has_reward else (plan.demos, plan.held_out)
-        eval_env = make_env(config.task, settings.loop.eval_episodes, config.backend)
+        # A few episodes take seconds longer on an accelerator than on its host.
+        backend = "auto" if config.hardware.accelerator else config.backend
+        eval_env = make_env(config.task, settings.loop.eval_episodes, backend)
         self.evaluate = make_evaluator(eval_env, learner, *compared)
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             compiled = pool.submit(program.lower().compile)

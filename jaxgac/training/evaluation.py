@@ -12,6 +12,7 @@ import numpy as np
 from jaxgac.data.demos import Demonstrations
 from jaxgac.data.loading import load_demos
 from jaxgac.envs import Env, EnvState
+from jaxgac.parallel import anywhere
 from jaxgac.training.methods import Learner, Model
 from jaxgac.types import Array, Key, PyTree, Transition, select
 
@@ -104,8 +105,12 @@ def play(env: Env, choose: Callable[[Array, Key], tuple[Array, PyTree]], key: Ke
             after, row = select(going, (after, row), (state, jax.tree.map(jnp.zeros_like, row)))
         return (after, going & ~ended), row
 
+    def step_if_any(carry: tuple[EnvState, Array], key: Key) -> tuple[tuple[EnvState, Array], Episodes]:
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, carry, key)[1])
+        return jax.lax.cond(anywhere(carry[1]), step, lambda carry, _: (carry, blank), carry, key)
+
     keys = jax.random.split(jax.random.fold_in(key, 1), env.spec.episode_length)
-    _, episodes = jax.lax.scan(step, (env.reset(key), jnp.ones(env.num_envs, bool)), keys)
+    _, episodes = jax.lax.scan(step_if_any if env.spec.terminates else step, (env.reset(key), jnp.ones(env.num_envs, bool)), keys)
     return jax.tree.map(lambda x: jnp.swapaxes(x, 0, 1), episodes)
 
 

@@ -14,6 +14,7 @@ from jaxgac.data.loading import DemoSource, load_demos
 from jaxgac.data.outliers import unusual_episodes
 from jaxgac.envs.registry import TASKS, make_simulator
 from jaxgac.errors import InputError
+from jaxgac.training.methods import METHODS, WITHOUT_ACTIONS
 
 _SHOWN = 5  # Unusual episodes that are printed.
 
@@ -81,7 +82,8 @@ def inspect_demos(source: DemoSource, **options: Any) -> Inspection:
     elif demos.observations.ndim > 2:
         notes.append("No method fits: jaxgac learns from vectors, and these observations are not.")
     else:
-        methods = ["gac" if demos.actions is not None else "gac --set=reward.inputs=state_next"]
+        imitators = [name for name, method in METHODS.items() if method.reads != "nothing"]
+        methods = list(WITHOUT_ACTIONS) if demos.actions is None else imitators
     if renumbered:
         notes.append(
             "Unusual episodes are looked for only when all are kept, so that their numbers are the file's."
@@ -121,7 +123,7 @@ def _fitting_tasks(demos: Demonstrations) -> list[str]:
     )  # It would print, and write a log in the working directory.
     for task in (*TASKS, *(f"gymnasium/{name}" for name in newest.values())):
         with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
-            fit_to_task(demos, task, make_simulator(task, platform="cpu").spec)
+            fit_to_task(demos, task, make_simulator(task).spec)
             fitting.append(task)
     mujoco.set_mju_user_warning(before)
     return fitting

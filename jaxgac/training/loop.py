@@ -5,8 +5,9 @@ way that a run is cut into chunks changes nothing.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +18,10 @@ from jaxgac.envs import Env, EnvState
 from jaxgac.parallel import DeviceSource, uniform
 from jaxgac.training.methods import Learner, Model
 from jaxgac.training.settings import Settings
-from jaxgac.types import Array, Batch, Key, Metrics, Transition
+from jaxgac.types import Array, Batch, Experience, Key, Metrics, PyTree, Source, Transition
 
 CHUNK = 64  # The most iterations in one call of `Loop.run`.
+Update = Callable[[Model, Replay, Replay | None, Key], tuple[Model, Metrics]]
 
 
 class TrainState(NamedTuple):
@@ -51,8 +53,9 @@ class Loop:
         model, env_state = self.learner.init(model_key), self.env.reset(env_key)
         _, row = jax.eval_shape(self._collect, model, env_state, True, key)
         replay = Replay.empty(row, self.settings.loop.replay_size)
-        _, metrics = jax.eval_shape(self._update_agent, model, replay, demos, key)
-        metrics |= jax.eval_shape(self._update_reward, model, replay, demos, key)[1]
+        metrics: Metrics = {}
+        for update in (self._study, self._update_agent, self._update_reward):
+            metrics |= jax.eval_shape(update, model, replay, demos, key)[1]
         return TrainState(
             model=model,
             replay=replay,
@@ -81,28 +84,43 @@ class Loop:
         return jax.lax.scan(body, state, length=CHUNK)[0]
 
     def _iterate(self, state: TrainState, demos: Replay | None) -> TrainState:
-        settings, done = self.settings, state.iteration + 1
+        settings, agent, done = self.settings, self.learner.agent, state.iteration + 1
         key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.iteration)
-        act_key, agent_key, reward_key = jax.random.split(key, 3)
-        model = state.model
-        env_state, row = self._collect(model, state.env, done <= self.random_iterations, act_key)
-        replay = state.replay.add(row)
-
+        act_key, agent_key, reward_key, study_key = jax.random.split(key, 4)
+        model, env_state, replay, row = state.model, state.env, state.replay, None
+        if agent.interacts:
+            env_state, row = self._collect(model, env_state, done <= self.random_iterations, act_key)
+            replay = replay.add(row)
         if settings.loop.normalize:
-            model = model._replace(normalizer=self._normalizer(model.normalizer, replay, demos, row))
+            model = model._replace(normalizer=self._normalizer(model.normalizer, replay, demos, row, done))
 
-        def update_agent(index: Array, carry: tuple[Model, Metrics]) -> tuple[Model, Metrics]:
-            model, metrics = self._update_agent(carry[0], replay, demos, jax.random.fold_in(agent_key, index))
-            return model, carry[1] | metrics
+        def repeat(update: Update, key: Key, times: Array, carry: tuple[Model, Metrics]) -> tuple[Model, Metrics]:
+            def once(index: Array, carry: tuple[Model, Metrics]) -> tuple[Model, Metrics]:
+                model, metrics = update(carry[0], replay, demos, jax.random.fold_in(key, index))
+                return model, carry[1] | metrics
 
-        def update_reward(carry: tuple[Model, Metrics]) -> tuple[Model, Metrics]:
-            model, metrics = self._update_reward(carry[0], replay, demos, reward_key)
-            return model, carry[1] | metrics
+            return jax.lax.fori_loop(0, times, once, carry)
 
-        learning = done > self.random_iterations
-        carry = jax.lax.fori_loop(0, learning * settings.loop.updates, update_agent, (model, state.metrics))
-        reward_due = done % settings.iterations(settings.reward.every) == 0
-        model, metrics = jax.lax.cond(learning & reward_due, update_reward, lambda carry: carry, carry)
+        def due(every: int, after: int = 1) -> Array:
+            return (done % settings.iterations(every) == 0) & (done >= self.random_iterations + after)
+
+        carry = model, state.metrics
+        if study := agent.study:
+            times = jnp.where(done == self.random_iterations, study.first_updates, due(study.every) * study.updates)
+            carry = repeat(self._study, study_key, times, carry)
+        # An on-policy agent must not take random steps for its own, so a round waits for a whole interval.
+        round_due = due(settings.loop.every, settings.iterations(settings.loop.every))
+        model, metrics = repeat(self._update_agent, agent_key, round_due * settings.loop.updates, carry)
+
+        def update_reward(reward: PyTree, metrics: Metrics) -> tuple[PyTree, Metrics]:
+            updated, news = self._update_reward(model._replace(reward=reward), replay, demos, reward_key)
+            return updated.reward, metrics | news
+
+        if self.learner.reward:
+            reward, metrics = jax.lax.cond(
+                due(settings.reward.every), update_reward, lambda *same: same, model.reward, metrics
+            )
+            model = model._replace(reward=reward)
         return TrainState(model, replay, env_state, state.key, done, metrics)
 
     def _collect(
@@ -112,12 +130,13 @@ class Loop:
             model.agent, model.normalizer(env_state.observation), key, self.axis_name
         )
         action = jnp.where(at_random, 2 * uniform(key, action, self.axis_name) - 1, action)
-        env_state, row = self.env.step(env_state, self.env.spec.to_task_units(action))
-        # Where the reward is learned, the task's own goes no further than this line.
-        return env_state, row._replace(action=action, reward=None if self.learner.reward else row.reward)
+        # A Gaussian policy needs its draw as it was, so that is stored, and only the task gets it clipped.
+        env_state, row = self.env.step(env_state, self.env.spec.to_task_units(jnp.clip(action, -1, 1)))
+        # In imitation, the task's own reward goes no further than this line.
+        return env_state, row._replace(action=action, reward=None if self.learner.imitates else row.reward)
 
     def _normalizer(
-        self, current: Normalizer, replay: Replay, demos: Replay | None, row: Transition
+        self, current: Normalizer, replay: Replay, demos: Replay | None, row: Transition | None, done: Array
     ) -> Normalizer:
         """Fits the statistics when the random steps end.
 
@@ -126,38 +145,59 @@ class Loop:
         """
 
         def fit() -> Normalizer:
-            seen = replay.transitions.observation[: self.random_iterations]
+            seen = jax.lax.collapse(replay.transitions.observation[: self.random_iterations], 0, 2)
             shown = [] if demos is None else [(1.0, demos.transitions.observation[:, 0])]
-            return Normalizer.fit([(3.0, seen.reshape(-1, seen.shape[-1])), *shown], self.axis_name)
+            return Normalizer.fit(shown if row is None else [(3.0, seen), *shown], self.axis_name)
 
-        if demos is None:
-            rate = jnp.where(replay.added > self.random_iterations, 1 / replay.added, 0)
+        if demos is None and row is not None:
+            rate = jnp.where(done > self.random_iterations, 1 / done, 0)
             current = current.follow(row.observation, rate, self.axis_name)
-        return jax.lax.cond(replay.added == self.random_iterations, fit, lambda: current)
+        return jax.lax.cond(done == self.random_iterations, fit, lambda: current)
 
-    def _sample_batch(self, model: Model, replay: Replay, demos: Replay | None, key: Key) -> Batch:
+    def _source(self, model: Model, store: Any) -> Source:
+        return DeviceSource(NormalizedSource(store, model.normalizer), self.axis_name)
+
+    def _sample_batch(
+        self, model: Model, replay: Replay, demos: Replay | None, key: Key, infer: Callable | None = None
+    ) -> Batch:
         settings = self.settings.agent
         replay_key, demo_key = jax.random.split(key)
         from_demos = 0 if demos is None else int(self.settings.loop.demo_share * settings.batch_size)
-        source = DeviceSource(NormalizedSource(replay, model.normalizer), self.axis_name)
-        window = source.sample(replay_key, settings.batch_size - from_demos, settings.n_step)
-        if demos is not None and from_demos:
-            shown = DeviceSource(NormalizedSource(demos, model.normalizer), self.axis_name).sample(
-                demo_key, from_demos, settings.n_step
-            )
+        window = self._source(model, replay).sample(replay_key, settings.batch_size - from_demos, settings.n_step)
+        if from_demos:
+            shown = self._source(model, demos).sample(demo_key, from_demos, settings.n_step)
+            if infer:  # Of a window's actions only the first is read, where the reward reads none.
+                actions = shown.transitions.action.at[:, 0].set(jnp.clip(infer(shown.at(0)), -1, 1))
+                shown = shown._replace(transitions=shown.transitions._replace(action=actions))
             window = jax.tree.map(lambda *parts: jnp.concatenate(parts), window, shown)
         rewards = self.learner.rewards(model, window.transitions, settings.discount)
         return n_step_batch(window, rewards, settings.discount)
 
+    def _latest(self, model: Model, replay: Replay) -> Transition:
+        steps = model.normalizer.transition(replay.latest(self.settings.iterations(self.settings.loop.every)))
+        return steps._replace(reward=self.learner.rewards(model, steps, self.settings.agent.discount))
+
+    def _study(self, model: Model, replay: Replay, demos: Replay | None, key: Key) -> tuple[Model, Metrics]:
+        if not (study := self.learner.agent.study):
+            return model, {}
+        agent_state, metrics = study.step(model.agent, self._source(model, replay), key, self.axis_name)
+        return model._replace(agent=agent_state), metrics
+
     def _update_agent(
         self, model: Model, replay: Replay, demos: Replay | None, key: Key
     ) -> tuple[Model, Metrics]:
+        agent, reward = self.learner.agent, self.learner.reward
         sample_key, update_key, track_key = jax.random.split(key, 3)
-        batch = self._sample_batch(model, replay, demos, sample_key)
-        agent_state, metrics = self.learner.agent.update(model.agent, batch, update_key, self.axis_name)
+        batch = functools.partial(self._sample_batch, model, replay, demos)
+        if agent.learn:
+            experience = Experience(self._source(model, demos), batch, lambda: self._latest(model, replay))
+            agent_state, metrics = agent.learn(model.agent, experience, update_key, self.axis_name)
+        else:
+            assert agent.update
+            agent_state, metrics = agent.update(model.agent, batch(sample_key), update_key, self.axis_name)
         model = model._replace(agent=agent_state)
-        if self.learner.reward:
-            model, tracked = self._call_reward(self.learner.reward.track, model, replay, demos, track_key)
+        if reward and reward.track:
+            model, tracked = self._call_reward(reward.track, model, replay, demos, track_key)
             metrics |= tracked
         return model, metrics
 
@@ -173,6 +213,6 @@ class Loop:
     ) -> tuple[Model, Metrics]:
         assert demos is not None
         sources = [NormalizedSource(store, model.normalizer) for store in (replay, demos)]
-        policy = self.learner.agent.policy(model.agent, self.axis_name)
+        policy = (view := self.learner.agent.policy) and view(model.agent, self.axis_name)
         reward_state, metrics = function(model.reward, policy, *sources, key, self.axis_name)
         return model._replace(reward=reward_state), metrics

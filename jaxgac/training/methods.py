@@ -3,27 +3,50 @@
 import dataclasses
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 
-from jaxgac.agents import make_sac
+from jaxgac import agents, rewards
 from jaxgac.data.normalizer import Normalizer
 from jaxgac.errors import check_name
-from jaxgac.rewards import make_gac
 from jaxgac.training.settings import Settings
 from jaxgac.types import Agent, Array, EnvSpec, Key, PyTree, RewardLearner, Transition, broadcast_rows
 
 
 class Method(NamedTuple):
+    """What it reads of demonstrations, and the class of each part's settings with the function that takes it."""
+
+    reads: Literal["nothing", "states", "actions"]  # With "actions", a reward may yet be set to do without.
+    agent_settings: type
     make_agent: Callable[..., Agent]
+    reward_settings: type | None = None
     make_reward: Callable[..., RewardLearner] | None = None
 
 
+_SAC, _TD3 = (agents.SACSettings, agents.make_sac), (agents.TD3Settings, agents.make_td3)
+_TRPO = agents.TRPOSettings, agents.make_trpo
+_DISCRIMINATOR = rewards.DiscriminatorSettings, rewards.make_discriminator
 METHODS = {
-    "gac": Method(make_sac, make_gac),
-    "sac": Method(make_sac),
+    "gac": Method("actions", *_SAC, rewards.GACSettings, rewards.make_gac),
+    "opolo": Method("states", agents.OPOLOSettings, agents.make_opolo, *_DISCRIMINATOR),
+    "dac": Method("actions", *_TD3, *_DISCRIMINATOR),
+    "dacfo": Method("states", *_TD3, *_DISCRIMINATOR),
+    "gail": Method("actions", *_TRPO, *_DISCRIMINATOR),
+    "gaifo": Method("states", *_TRPO, *_DISCRIMINATOR),
+    "bc": Method("actions", agents.ActorSettings, agents.make_cloning),
+    "bco": Method("states", agents.BCOSettings, agents.make_cloning),
+    "sac": Method("nothing", *_SAC, rewards.GACSettings),  # It shares GAC's presets.
 }
+WITHOUT_ACTIONS = (
+    *(name for name, method in METHODS.items() if method.reads == "states"),
+    "gac --set=reward.inputs=state_next",
+)
+
+
+def find_method(name: str) -> Method:
+    check_name("method", name, METHODS)
+    return METHODS[name]
 
 
 class Model(NamedTuple):
@@ -41,6 +64,7 @@ class Learner:
     spec: EnvSpec
     agent: Agent
     reward: RewardLearner | None
+    imitates: bool  # If so, it never sees the task's reward.
 
     def init(self, key: Key) -> Model:
         agent_key, reward_key = jax.random.split(key)
@@ -79,7 +103,6 @@ def describe_network(module: Any) -> str | None:
 
 
 def make_learner(method: str, settings: Settings, spec: EnvSpec, reward_network: Any = None) -> Learner:
-    check_name("method", method, METHODS)
-    make_agent, make_reward = METHODS[method]
-    reward = make_reward(settings.reward, spec, reward_network) if make_reward else None
-    return Learner(spec, make_agent(settings.agent, spec), reward)
+    parts = find_method(method)
+    reward = parts.make_reward(settings.reward, spec, reward_network) if parts.make_reward else None
+    return Learner(spec, parts.make_agent(settings.agent, spec), reward, parts.reads != "nothing")

@@ -11,8 +11,8 @@ from jaxgac import __version__
 from jaxgac.data.demos import Demonstrations, bundled_demos
 from jaxgac.data.expert import fit_to_task
 from jaxgac.data.loading import DemoSource, load_demos
-from jaxgac.envs.registry import make_simulator, name_again, runs_own_code
-from jaxgac.errors import InputError, check_name, check_range
+from jaxgac.envs.registry import make_simulator, name_again, quicker_backend, runs_own_code
+from jaxgac.errors import InputError, check_range
 from jaxgac.training.config import (
     DEMOS_FILE,
     FORMAT_VERSION,
@@ -26,8 +26,8 @@ from jaxgac.training.config import (
 )
 from jaxgac.training.devices import Hardware
 from jaxgac.training.folder import holds_run
-from jaxgac.training.methods import METHODS, describe_network, make_learner
-from jaxgac.training.presets import PRESETS, Flat, check_settings, flatten, read_preset
+from jaxgac.training.methods import WITHOUT_ACTIONS, describe_network, find_method, make_learner
+from jaxgac.training.presets import PRESETS, Flat, check_settings, flat_settings, flatten, read_preset
 from jaxgac.training.settings import Settings
 from jaxgac.types import EnvSpec
 
@@ -66,33 +66,38 @@ def _new(request: Request, hardware: Hardware) -> Plan:
     task = "walker_walk" if request.task is None else request.task
     method = "gac" if request.method is None else request.method
     preset_name = "fast" if request.preset is None else request.preset
-    check_name("method", method, METHODS)
+    parts = find_method(method)
     if not isinstance(task, str):
         raise InputError(
             "Name the task as MODULE:FACTORY, such as __main__:make_task, so that the run can record it."
         )
-    simulator = make_simulator(
-        task, "auto" if request.backend is None else request.backend, hardware.platform
-    )
-    if not (simulator.has_reward or METHODS[method].make_reward):
+    backend = "auto" if request.backend is None else request.backend
+    simulator = make_simulator(task, backend)
+    if parts.reads == "nothing" and not simulator.has_reward:
         raise InputError(f"{method} learns from the task's reward, and {task} has none.")
     # Hundreds of environments are no cheaper than a few where the host steps them one by one.
     hardware = dataclasses.replace(hardware, platform="cpu") if simulator.on_host else hardware
-    spec, preset = simulator.spec, read_preset(preset_name, hardware.accelerator)
-    settings = _sized(preset.values, request.overrides, hardware)
-    steps = preset.steps.get(task, preset.steps["default"]) if request.steps is None else request.steps
+    spec, preset = simulator.spec, read_preset(preset_name, hardware.accelerator, method)
+    settings = _sized(preset.values, request.overrides, hardware, method)
+    if backend == "auto" and simulator.backend == "native":
+        backend = quicker_backend(settings.loop.num_envs, hardware.platform)
+        simulator = simulator if backend == "native" else make_simulator(task, backend)
+    steps = preset.steps_of(task) if request.steps is None else request.steps
     seed = 0 if request.seed is None else request.seed
     check_range("steps", steps, 1, MAX_STEPS)
     check_range("seed", seed, 0, MAX_SEED)
 
+    if request.reward_network is not None and not parts.make_reward:
+        raise InputError(f"{method} learns no reward, and takes no network for one.")
     make_learner(method, settings, spec, request.reward_network)  # It refuses what does not fit the task.
 
     (demos, held_out), summary = _requested_demos(request, task, method, spec), None
     if demos is not None:
-        if demos.actions is None and settings.reward.inputs == "state_action":
+        reads_actions = parts.reads == "actions" and settings.reward_inputs in ("state_action", None)
+        if demos.actions is None and reads_actions:
             raise InputError(
-                f"{demos.source} has no actions, which the default reward reads. "
-                "Use --set=reward.inputs=state_next to learn from states alone."
+                f"{demos.source} has no actions, which {method} needs. "
+                f"These methods learn from states alone: {', '.join(WITHOUT_ACTIONS)}."
             )
         summary = DemoSummary(demos.source, demos.episodes, demos.return_mean, demos.sha256())
     config = Config(
@@ -102,7 +107,7 @@ def _new(request: Request, hardware: Hardware) -> Plan:
         steps=int(steps),
         seed=int(seed),
         backend=simulator.backend,
-        settings=_without_demo_actions(settings) if demos and demos.actions is None else settings,
+        settings=_for_demos(settings, demos),
         spec=spec,
         demos=summary,
         hardware=hardware,
@@ -115,24 +120,25 @@ def _new(request: Request, hardware: Hardware) -> Plan:
 def _resumed(request: Request, folder: Path) -> Plan:
     """Returns an earlier run's config with the requested steps, and refuses any other change by name."""
     config = read_config(folder)
+    if request.method not in (None, config.method):  # Its settings would not even have the same names.
+        raise InputError(_refusal(folder, [f"method was {config.method!r}, not {request.method!r}"]))
     if runs_own_code(config.task) and request.task is None:
         raise InputError(name_again(config.task))
     demos = load_demos(folder / DEMOS_FILE) if config.demos else None
     if demos and config.demos and demos.sha256() != config.demos.sha256:
         raise InputError(f"{folder / DEMOS_FILE} has changed since the run began. Put the original back.")
 
-    stored = _flat(config.settings)
+    stored, method = flat_settings(config.settings), config.method
     # A built-in preset is known by its name, and a file by what it sets, because a release may tune `fast`.
     from_file, values = request.preset is not None and request.preset not in PRESETS, stored
     if request.preset is not None and from_file:
-        preset = read_preset(request.preset, config.hardware.accelerator)
-        sized = _flat(_sized(preset.values, request.overrides, config.hardware))
+        preset = read_preset(request.preset, config.hardware.accelerator, method)
+        sized = flat_settings(_sized(preset.values, request.overrides, config.hardware, method))
         values = stored | {name: sized[name] for name in preset.own}
-    settings = check_settings(values | flatten(request.overrides or {}))
-    asked: Flat = _flat(_without_demo_actions(settings) if demos and demos.actions is None else settings)
+    settings = check_settings(values | flatten(request.overrides or {}), method)
+    asked: Flat = flat_settings(_for_demos(settings, demos))
     asked |= {
         "task": request.task,
-        "method": request.method,
         "preset": None if from_file else request.preset,
         "seed": request.seed,
         "backend": None if request.backend == "auto" else request.backend,
@@ -154,42 +160,46 @@ def _resumed(request: Request, folder: Path) -> Plan:
                 f"demos held other data ({config.demos.episodes} episodes of {config.demos.source})"
             )
     if changes:
-        raise InputError(
-            f"The run in {folder} has other settings: {'; '.join(changes)}. "
-            "Only steps may change. Use another --out for a new run."
-        )
+        raise InputError(_refusal(folder, changes))
     steps = config.steps if request.steps is None else request.steps
     check_range("steps", steps, 1, MAX_STEPS)
     config = dataclasses.replace(config, steps=int(steps), format_version=FORMAT_VERSION)
     return Plan(config, demos, read_demos(folder, HELD_OUT_FILE), request.reward_network)
 
 
-def _sized(values: Flat, overrides: Mapping[str, Any] | None, hardware: Hardware) -> Settings:
+def _refusal(folder: Path, changes: list[str]) -> str:
+    return (
+        f"The run in {folder} has other settings: {'; '.join(changes)}. "
+        "Only steps may change. Use another --out for a new run."
+    )
+
+
+def _sized(values: Flat, overrides: Mapping[str, Any] | None, hardware: Hardware, method: str) -> Settings:
     """Rounds a preset's environments up so that all devices get as many, and its updates along with them."""
     asked = flatten(overrides or {})
-    loop = check_settings(values | asked).loop
+    loop = check_settings(values | asked, method).loop
     if "loop.num_envs" not in asked:
         num_envs = -(-loop.num_envs // hardware.devices) * hardware.devices
-        values = values | {
-            "loop.num_envs": num_envs,
-            "loop.updates": round(loop.updates * num_envs / loop.num_envs),
-        }
-    return check_settings(values | asked)
+        # Rounds of updates come no oftener than the environments step together.
+        growth = max(num_envs, loop.every) / max(loop.num_envs, loop.every)
+        values = values | {"loop.num_envs": num_envs, "loop.updates": round(loop.updates * growth)}
+    return check_settings(values | asked, method)
 
 
 def _requested_demos(
     request: Request, task: str, method: str, spec: EnvSpec
 ) -> tuple[Demonstrations | None, Demonstrations | None]:
     """The episodes to learn from, and some of those that are left."""
-    if METHODS[method].make_reward is None:
-        if request.demos is not None or request.num_demos is not None or request.reward_network is not None:
-            raise InputError(
-                f"{method} learns from the task's reward, and takes no demonstrations or network for one."
-            )
+    if (reads := find_method(method).reads) == "nothing":
+        if request.demos is not None or request.num_demos is not None:
+            raise InputError(f"{method} learns from the task's reward, and takes no demonstrations.")
         return None, None
     if request.demos is None and task not in bundled_demos():
         raise InputError(f"{task} has no bundled demonstrations. Give your own with --demos=PATH.")
-    whole = fit_to_task(load_demos(task if request.demos is None else request.demos), task, spec)
+    whole = load_demos(task if request.demos is None else request.demos)
+    if reads == "states":  # The actions go no further than this line.
+        whole = dataclasses.replace(whole, actions=None, discrete=False)
+    whole = fit_to_task(whole, task, spec)
     count = (
         request.num_demos if request.num_demos is not None else 1 if request.demos is None else whole.episodes
     )
@@ -199,10 +209,8 @@ def _requested_demos(
     return whole.select(list(range(count))), whole.select(list(range(count, whole.episodes)[:_HELD_OUT]))
 
 
-def _without_demo_actions(settings: Settings) -> Settings:
-    """Critics cannot learn from steps whose actions are unknown."""
+def _for_demos(settings: Settings, demos: Demonstrations | None) -> Settings:
+    """Critics cannot learn from steps whose actions are neither known nor inferred."""
+    if demos is None or demos.actions is not None or hasattr(settings.agent, "inverse"):
+        return settings
     return dataclasses.replace(settings, loop=dataclasses.replace(settings.loop, demo_share=0.0))
-
-
-def _flat(settings: Settings) -> Flat:
-    return flatten(dataclasses.asdict(settings))

@@ -13,8 +13,11 @@ from typing import Any, NamedTuple
 
 from jaxgac.errors import InputError, check_name
 from jaxgac.files import read_toml
+from jaxgac.rewards import GACSettings
 from jaxgac.rewards.inputs import Names
-from jaxgac.training.settings import Settings
+from jaxgac.training.methods import find_method
+from jaxgac.training.settings import LoopSettings, Settings
+from jaxgac.types import Widths
 
 PRESETS = ("fast", "paper")
 _BUILT_IN = Path(__file__).parents[1] / "configs"
@@ -26,6 +29,10 @@ class Preset(NamedTuple):
     steps: dict[str, int]  # Default run lengths by task, and under "default".
     own: frozenset[str]  # The settings that do not just come from `fast`.
 
+    def steps_of(self, task: str) -> int:
+        """A Gym task may be listed without its version."""
+        return self.steps.get(task, self.steps.get(task.partition("-v")[0], self.steps["default"]))
+
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
     flat: Flat = {}
@@ -34,81 +41,126 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
     return flat
 
 
-def read_preset(preset: str | os.PathLike, accelerator: bool = False) -> Preset:
-    """Reads a built-in preset or a TOML file, on top of the preset that its `base` names (`fast` if none).
+def read_preset(preset: str | os.PathLike, accelerator: bool = False, method: str = "gac") -> Preset:
+    """Reads a method's built-in preset, or a TOML file on top of the one that its `base` names (or `fast`).
 
     With `accelerator`, each file's own `[accelerator]` tables replace its other values.
     """
-    path = _BUILT_IN / f"{preset}.toml" if preset in PRESETS else Path(preset).expanduser()
-    if not path.suffix and not path.is_file():
+    if preset == "fast":
+        fast = _stacked(Preset({}, {}, frozenset()), _fast_layers(method, accelerator))
+        return _only_of(method, fast._replace(own=frozenset()))
+    if preset == "paper":  # It is one setting for all hardware.
+        published = [x.get("paper", {}) for x in _method_files(method)] or [_built_in("paper")]
+        return _only_of(method, _stacked(read_preset("fast", method=method), published))
+    if not (path := Path(preset).expanduser()).suffix and not path.is_file():
         check_name("preset", str(preset), PRESETS)
     tree = read_toml(path, "preset")
     base, larger = tree.pop("base", "fast"), tree.pop("accelerator", {})
     if not isinstance(larger, dict):
         raise InputError(f"In the preset {preset}, accelerator must be a table of settings.")
     check_name("base preset", base, PRESETS)
-    # `paper` is one setting for all hardware.
-    bottom = Preset({}, {}, frozenset())
-    values, steps, own = bottom if preset == "fast" else read_preset(base, accelerator and preset != "paper")
-    for layer in (tree, larger) if accelerator else (tree,):
+    return _stacked(read_preset(base, accelerator, method), [tree, larger] if accelerator else [tree])
+
+
+def _built_in(name: str) -> dict[str, Any]:
+    return read_toml(_BUILT_IN / f"{name}.toml", "preset")
+
+
+def _method_files(method: str) -> list[dict[str, Any]]:
+    """A method's own file, after those that it is `like`. GAC and SAC have none."""
+    if find_method(method).reward_settings is GACSettings:
+        return []
+    tree = _built_in(f"methods/{method}")
+    return [*_method_files(tree.pop("like")), tree] if "like" in tree else [tree]
+
+
+def _fast_layers(method: str, accelerator: bool) -> list[dict[str, Any]]:
+    fast = _built_in("fast")
+    larger = fast.pop("accelerator")
+    if files := _method_files(method):
+        shared = {name: fast[name] for name in ("steps", "loop")}
+        return [shared, *({name: x[name] for name in x if name != "paper"} for x in files)]
+    return [fast, larger] if accelerator else [fast]
+
+
+def _stacked(bottom: Preset, layers: list[dict[str, Any]]) -> Preset:
+    values, steps, own = bottom
+    for layer in layers:
         lengths = layer.pop("steps", {})
         lengths = lengths if isinstance(lengths, dict) else {"default": lengths}
         values, steps = values | flatten(layer), lengths if "default" in lengths else steps | lengths
-        own = own if preset == "fast" else own.union(flatten(layer))
+        own = own.union(flatten(layer))
     return Preset(values, steps, own)
 
 
-def _types(cls: Any) -> dict[str, Any]:
-    return {
-        field.name: _types(field.type) if dataclasses.is_dataclass(field.type) else field.type
-        for field in dataclasses.fields(cls)
-    }
+def _only_of(method: str, preset: Preset) -> Preset:
+    """Drops the settings that came from a method which this one is only like."""
+    values = {name: value for name, value in preset.values.items() if name in _setting_types(method)}
+    return Preset(values, preset.steps, preset.own.intersection(values))
 
 
-def check_settings(values: Flat) -> Settings:
+def _sections(method: str) -> dict[str, Any]:
+    parts = find_method(method)
+    return {"loop": LoopSettings, "agent": parts.agent_settings, "reward": parts.reward_settings}
+
+
+def _types(cls: Any) -> Any:
+    if not dataclasses.is_dataclass(cls):
+        return cls
+    return {field.name: _types(field.type) for field in dataclasses.fields(cls)}
+
+
+@functools.cache
+def _setting_types(method: str) -> Flat:
+    return flatten({name: _types(cls) for name, cls in _sections(method).items() if cls})
+
+
+def flat_settings(settings: Settings) -> Flat:
+    return {name: x for name, x in flatten(dataclasses.asdict(settings)).items() if x is not None}
+
+
+def check_settings(values: Flat, method: str = "gac") -> Settings:
     """Checks every name, type and range. Values may be text, as they are on the command line."""
     import pydantic  # The loop itself must run without it.
 
-    types = flatten(_types(Settings))
-    tree: dict[str, Any] = {}
+    sections, types = _sections(method), _setting_types(method)
+    tree: dict[str, Any] = {} if sections["reward"] else {"reward": None}
     for name, value in values.items():
         check_name("setting", name, types)
-        if types[name] == Names:
+        if types[name] in (Names, Widths):
             value = [
                 str(x).strip()
                 for x in (value if isinstance(value, list | tuple) else str(value).split(","))
                 if x != ""
             ]
-        *sections, leaf = name.split(".")
-        functools.reduce(lambda node, section: node.setdefault(section, {}), sections, tree)[leaf] = value
+        *path, leaf = name.split(".")
+        functools.reduce(lambda node, section: node.setdefault(section, {}), path, tree)[leaf] = value
     try:
-        settings = pydantic.TypeAdapter(Settings).validate_python(tree)
+        kind: Any = Settings[sections["agent"], sections["reward"]]  # type: ignore[index, valid-type]
+        settings = pydantic.TypeAdapter(kind).validate_python(tree)
     except pydantic.ValidationError as errors:
         error = errors.errors()[0]
-        name = ".".join(map(str, error["loc"]))
+        name = ".".join(part for part in error["loc"] if isinstance(part, str))
         if error["type"] == "literal_error":
             check_name(name, values[name], typing.get_args(types[name]))
         raise InputError(f"The setting {name} cannot be {values.get(name)!r}. {error['msg']}.") from None
-    if settings.loop.replay_size < settings.loop.random_steps:
-        raise InputError(
-            f"loop.replay_size ({settings.loop.replay_size}) must be at least "
-            f"loop.random_steps ({settings.loop.random_steps})."
-        )
+    for name in ("random_steps", "every"):
+        if (size := settings.loop.replay_size) < (needed := getattr(settings.loop, name)):
+            raise InputError(f"loop.replay_size ({size}) must be at least loop.{name} ({needed}).")
+    if find_method(method).reads == "states" and settings.reward_inputs == "state_action":
+        raise InputError(f"{method} never reads actions, so reward.inputs must be state_next or state.")
     return settings
 
 
-def trusted_settings(values: Flat, cls: Any = Settings, prefix: str = "") -> Any:
+def trusted_settings(values: Flat, method: str = "gac") -> Settings:
     """Builds settings without a check, and so without pydantic."""
-    return cls(
-        **{
-            field.name: trusted_settings(values, field.type, f"{prefix}{field.name}.")
-            if dataclasses.is_dataclass(field.type)
-            else tuple(value)
-            if isinstance(value := values[prefix + field.name], list)
-            else value
-            for field in dataclasses.fields(cls)
-        }
-    )
+
+    def build(cls: Any, name: str) -> Any:
+        if isinstance(cls, type) and dataclasses.is_dataclass(cls):
+            return cls(**{x.name: build(x.type, f"{name}.{x.name}") for x in dataclasses.fields(cls)})
+        return tuple(value) if isinstance(value := values.get(name), list) else value
+
+    return Settings(**{name: build(cls, name) for name, cls in _sections(method).items()})
 
 
 def load_settings(
@@ -116,6 +168,7 @@ def load_settings(
     overrides: Mapping[str, Any] | None = None,
     *,
     accelerator: bool = False,
+    method: str = "gac",
 ) -> Settings:
-    """Returns a preset's settings, with `overrides` such as `{"reward.estimator": "td"}`."""
-    return check_settings(read_preset(preset, accelerator).values | flatten(overrides or {}))
+    """Returns a preset's settings for a method, with `overrides` such as `{"reward.estimator": "td"}`."""
+    return check_settings(read_preset(preset, accelerator, method).values | flatten(overrides or {}), method)

@@ -89,7 +89,8 @@ class Run:
         self.path, self.config, self.env_steps = path, config, env_steps
         self.result = (result := read_result(path)) and result | {"run": str(path)}
         # Rounding is for the speed of training. A user's queries get every digit.
-        exact = dataclasses.replace(config.settings.agent, precision="float32")
+        agent = config.settings.agent
+        exact = dataclasses.replace(agent, precision="float32") if hasattr(agent, "precision") else agent
         settings, self._task = dataclasses.replace(config.settings, agent=exact), task
         if (network := describe_network(reward_network)) not in (None, config.reward_network):
             raise InputError(
@@ -127,7 +128,7 @@ class Run:
         action: ArrayLike | None = None,
         next_observation: ArrayLike | None = None,
     ) -> Array:
-        """The learned reward, in (0, 1).
+        """The learned reward. GAC's lies in (0, 1), and a discriminator's is positive.
 
         A `state_next` reward needs `next_observation`. A `state` reward is that of `next_observation` when it
         is given, as in training, and otherwise that of `observation`. Neither reads `action`.
@@ -186,7 +187,7 @@ class Run:
             held_out = read_demos(self.path, HELD_OUT_FILE) if demos is None else load_demos(demos)
             held_out = held_out and fit_to_task(held_out, env.task, env.spec)
             own = self.demos or held_out
-            if held_out and held_out.actions is None and self.config.settings.reward.inputs == "state_action":
+            if held_out and held_out.actions is None and self.config.settings.reward_inputs == "state_action":
                 raise InputError(f"{held_out.source} has no actions, which this run's reward reads.")
         return make_evaluator(env, self.learner, own, held_out)(self.model, self.start_seed(seed))
 
@@ -207,15 +208,21 @@ class Run:
             raise InputError(f"{self.config.method} learns no reward, so this run has no reward or score.")
         return self.learner.reward
 
+    def check_scores(self) -> None:
+        """Refuses a run that has no Bellman score."""
+        if not self.reward_learner.scorer:
+            raise InputError(
+                f"A Bellman score is that of a maximum-entropy policy, which {self.config.method} does not "
+                "learn. Train with --method=gac."
+            )
+
     @functools.cached_property
     def _score(self) -> Callable[[Array, Array], PyTree]:
-        model, spec = self.model, self.config.spec
+        self.check_scores()
+        model, spec, view, scorer = self.model, self.config.spec, self.learner.agent.policy, self.reward_learner.scorer
+        assert view and scorer
         with jax.ensure_compile_time_eval():  # The first call may come from inside a caller's trace.
-            policy, sample = (
-                self.learner.agent.policy(model.agent),
-                model.normalizer.transition(self.sample),
-            )
-            score_row = self.reward_learner.scorer(model.reward, policy, sample)
+            score_row = scorer(model.reward, view(model.agent), model.normalizer.transition(self.sample))
 
         return jax.jit(
             map_rows(lambda x, action: score_row(model.normalizer(x), spec.from_task_units(action)))

@@ -1,11 +1,12 @@
 """The types and ranges of a run's settings. The presets hold their values."""
 
 import dataclasses
-from typing import Annotated
+from typing import Annotated, Generic, TypeVar
 
-from jaxgac.agents import SACSettings
-from jaxgac.rewards import GACSettings
 from jaxgac.types import Count, Limits, Share, Steps
+
+AgentSettings = TypeVar("AgentSettings")
+RewardSettings = TypeVar("RewardSettings")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,13 +21,20 @@ class LoopSettings:
     eval_every: Steps
     eval_episodes: Count
     checkpoint_seconds: Annotated[float, Limits(ge=0, le=10**6)]
+    every: Steps = 1
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class Settings(Generic[AgentSettings, RewardSettings]):
+    """The method decides the classes of the last two."""
+
     loop: LoopSettings
-    agent: SACSettings
-    reward: GACSettings
+    agent: AgentSettings
+    reward: RewardSettings  # None for a method without a reward.
+
+    @property
+    def reward_inputs(self) -> str | None:
+        return getattr(self.reward, "inputs", None)
 
     def iterations(self, steps: int) -> int:
         """The whole number of iterations, at least one, that fits in an interval of `steps`."""

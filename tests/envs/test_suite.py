@@ -6,8 +6,9 @@ import pytest
 from dm_control import suite
 
 from jaxgac import make_env
-from jaxgac.envs import TASKS
+from jaxgac.envs import registry
 
+TASKS = [name for name in registry.TASKS if "_" in name]
 SAMPLES = 48
 # Positions and rewards, then velocities, which reach 30 and change by as much in a step. Both backends hold
 # the state in float32; MJX also computes in it.

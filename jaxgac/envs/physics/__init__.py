@@ -1,1 +1,1 @@
-"""Physics backends. Each module has `make_advance(model)`, which steps one simulation and can be vmapped."""
+"""Physics backends. Each module has `make_advance(task)`, which steps one simulation and can be vmapped."""

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxgac.envs.models import compile_model
 from jaxgac.types import Array, Key
 
 X, Z = 0, 2
@@ -18,15 +19,7 @@ def load_model(domain: str) -> mujoco.MjModel:
     """Compiles a domain's model file. `dm_control.suite` is not imported, because that loads OpenGL."""
     folder = os.environ.get("JAXGAC_MODELS")  # A copy of the suite's files, where it is not installed.
     path = (Path(folder) if folder else importlib.resources.files("dm_control") / "suite") / f"{domain}.xml"
-    spec = mujoco.MjSpec.from_file(str(path))
-    spec.option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # Unused, and MJX refuses it.
-    # `settotalmass` is deprecated, and warns at every compile, so the masses are scaled afterwards.
-    total_mass, spec.compiler.settotalmass = spec.compiler.settotalmass, -1
-    model = spec.compile()
-    if total_mass > 0:
-        mujoco.mj_setTotalmass(model, total_mass)
-        mujoco.mj_setConst(model, mujoco.MjData(model))
-    return model
+    return compile_model(mujoco.MjSpec.from_file(str(path)))
 
 
 def random_pose(model: mujoco.MjModel, key: Key, *, free_hinges: bool) -> Array:

@@ -1,0 +1,146 @@
+"""The adversarial reward of OPOLO, DAC and GAIL: `-log(1 - D)`, where D tells the expert's steps from ours."""
+
+import dataclasses
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxgac.networks import Activation, Moments, adopt, make_mlp
+from jaxgac.parallel import DeviceSource, mean_gradient, uniform
+from jaxgac.rewards.inputs import Names, RewardInputs, make_inputs
+from jaxgac.types import (
+    Array,
+    BatchSize,
+    Count,
+    EnvSpec,
+    Key,
+    Metrics,
+    Policy,
+    Positive,
+    PyTree,
+    Rate,
+    RewardLearner,
+    Source,
+    Steps,
+    Transition,
+    Weight,
+    Widths,
+)
+
+_LEAST_VARIANCE = 0.01
+_ABSORBING_GAIN = 10  # The absorbing state's logit is one weight, which must keep up with a whole network.
+
+
+@dataclasses.dataclass(frozen=True)
+class DiscriminatorSettings:
+    inputs: RewardInputs
+    hide: Names
+    widths: Widths
+    activation: Activation
+    standardize: Literal["none", "expert", "both"]
+    every: Steps
+    updates: Count
+    batch_size: BatchSize
+    window: Steps
+    learning_rate: Rate
+    average_rate: Rate
+    gradient_penalty: Weight
+    slope: Weight
+    entropy_bonus: Weight
+    logit_limit: Positive
+
+
+class DiscriminatorState(NamedTuple):
+    theta: PyTree
+    average: PyTree  # A moving average of theta. This is the reward that the agent and users read.
+    moments: Moments
+    optimizer: optax.OptState
+
+
+def make_discriminator(settings: DiscriminatorSettings, spec: EnvSpec, network: Any = None) -> RewardLearner:
+    """Its reward is positive, and at its best is `log(1 + expert density / learner density)`.
+
+    `network` is a Flax module from [..., inputs] to [..., 1] logits, in place of the settings' own.
+    """
+    size, join_inputs = make_inputs(settings.inputs, settings.hide, spec)
+    own = make_mlp(size, settings.widths, 1, activation=settings.activation, glorot=True)
+    network, optimizer = own if network is None else adopt(network, size), optax.adam(settings.learning_rate)
+
+    def init(key: Key) -> DiscriminatorState:
+        theta = network.init(key) | ({"absorbing": jnp.zeros((), jnp.float32)} if spec.terminates else {})
+        moments = Moments.start(spec.observation_size)
+        return DiscriminatorState(theta, jax.tree.map(jnp.copy, theta), moments, optimizer.init(theta))
+
+    def inputs(moments: Moments, observation: Array, action: Array, next_observation: Array) -> Array:
+        before, after = (moments.standardize(x, _LEAST_VARIANCE) for x in (observation, next_observation))
+        return join_inputs(before, jnp.clip(action, -1, 1), after)
+
+    def logit(theta: PyTree, x: Array) -> Array:
+        return network.apply(theta, x)[..., 0]
+
+    def paid(logit: Array) -> Array:
+        return jax.nn.softplus(jnp.clip(logit, -settings.logit_limit, settings.logit_limit))
+
+    def reward(theta: PyTree, observation: Array, action: Array, next_observation: Array) -> Array:
+        return paid(logit(theta, inputs(theta["moments"], observation, action, next_observation)))
+
+    def loss(
+        theta: PyTree, moments: Moments, steps: Transition, key: Key, axis_name: str | None
+    ) -> tuple[Array, Metrics]:
+        """`steps` are [2, B, ...]: the learner's, then the expert's."""
+
+        def surprise(logits: Array) -> Array:
+            entropy = optax.sigmoid_binary_cross_entropy(logits, jax.nn.sigmoid(logits))
+            error = optax.sigmoid_binary_cross_entropy(logits, jnp.array([[0.0], [1.0]]))
+            return error - settings.entropy_bonus / 2 * entropy
+
+        x = inputs(moments, steps.observation, steps.action, steps.next_observation)
+        logits = logit(theta, x)
+        errors = surprise(logits)
+        if spec.terminates:  # Each terminal brings one step of the absorbing state with it.
+            errors += steps.terminated * surprise(jnp.full((2, 1), _ABSORBING_GAIN * theta["absorbing"]))
+        between = x[1] + uniform(key, x[0, :, :1], axis_name) * (x[0] - x[1])
+        slope = optax.safe_norm(jax.grad(lambda x: logit(theta, x).sum())(between), 1e-6, axis=-1)
+        total = errors.mean(1).sum() + settings.gradient_penalty * jnp.square(slope - settings.slope).mean()
+        rewards = paid(logits).mean(1)
+        return total, {"reward/learner": rewards[0], "reward/expert": rewards[1], "reward/slope": slope.mean()}
+
+    def update(
+        state: DiscriminatorState,
+        policy: Policy | None,
+        learner: Source,
+        expert: Source,
+        key: Key,
+        axis_name: str | None = None,
+    ) -> tuple[DiscriminatorState, Metrics]:
+        def step(state: DiscriminatorState, key: Key) -> tuple[DiscriminatorState, Metrics]:
+            own_key, shown_key, mix_key = jax.random.split(key, 3)
+            own = DeviceSource(learner, axis_name).sample(own_key, settings.batch_size, 1, settings.window)
+            shown = DeviceSource(expert, axis_name).sample(shown_key, settings.batch_size)
+            steps = jax.tree.map(lambda *sides: jnp.stack(sides), own.at(0), shown.at(0))
+            moments = state.moments
+            if settings.standardize != "none":
+                seen = steps.observation[1:] if settings.standardize == "expert" else steps.observation
+                moments = moments.add(jax.lax.collapse(seen, 0, 2), axis_name)
+            grads, metrics = mean_gradient(
+                lambda theta: loss(theta, moments, steps, mix_key, axis_name), state.theta, axis_name
+            )
+            updates, optimizer_state = optimizer.update(grads, state.optimizer)
+            theta = optax.apply_updates(state.theta, updates)
+            average = optax.incremental_update(theta, state.average, settings.average_rate)
+            return DiscriminatorState(theta, average, moments, optimizer_state), metrics
+
+        state, metrics = jax.lax.scan(step, state, jax.random.split(key, settings.updates))
+        return state, jax.tree.map(jnp.mean, metrics)
+
+    return RewardLearner(
+        init,
+        reward,
+        parameters=lambda state: state.average | {"moments": state.moments},
+        track=None,
+        update=update,
+        scorer=None,
+        absorbing=(lambda theta: paid(_ABSORBING_GAIN * theta["absorbing"])) if spec.terminates else None,
+    )
