@@ -38,9 +38,7 @@ def report(**figures: object) -> None:
 def time_to_900(settings: Settings, options: argparse.Namespace, deadline: float) -> None:
     began = time.perf_counter()
     training = Training(options.task, "gac", settings, options.backend, SEED)
-    evaluate = make_evaluator(
-        make_env(options.task, settings.loop.eval_episodes, options.backend), training.learner
-    )
+    evaluate = make_evaluator(make_env(options.task, settings.loop.eval_episodes), training.learner)
     curve = [evaluate(local(training.state.model), SEED).return_mean]
     compiled = time.perf_counter()
     while curve[-1] < 900 and (len(curve) == 1 or time.perf_counter() < deadline):
@@ -48,6 +46,7 @@ def time_to_900(settings: Settings, options: argparse.Namespace, deadline: float
         curve.append(evaluate(local(training.state.model), SEED).return_mean)
     seconds = time.perf_counter() - compiled
     report(
+        backend=options.backend,
         compile_seconds=compiled - began,
         seconds=seconds,
         steps=training.steps,
@@ -75,7 +74,7 @@ def rate(task: str, settings: Settings, backend: str) -> None:
     training.advance(training.loop.random_iterations)
     (seconds,) = medians([lambda: training.advance(32)], 3)
     steps = 32 * settings.loop.num_envs / seconds
-    report(task=task, steps_per_second=steps, over_brax=steps / BRAX[task])
+    report(task=task, backend=backend, steps_per_second=steps, over_brax=steps / BRAX[task])
 
 
 def main() -> None:

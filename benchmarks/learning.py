@@ -19,10 +19,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import demonstrations as made
+from benchmarks.publishing import merge_results, read_results
 from jaxgac.training.metrics import read_metrics
 from jaxgac.training.presets import read_preset
 
-RUNS, RESULTS = made.RUNS, Path(__file__).parent / "results" / "learning.json"
+RUNS = made.RUNS
 SEEDS = (200, 201, 202, 203, 204)  # No setting was chosen from these.
 
 
@@ -101,7 +102,6 @@ def table(results: list[dict]) -> str:
 
 def main(patterns: list[str]) -> None:
     RUNS.mkdir(parents=True, exist_ok=True)
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else []
     jobs = [
         (name, seed)
         for name, experiment in EXPERIMENTS.items()
@@ -122,12 +122,8 @@ def main(patterns: list[str]) -> None:
                 if (experiment := EXPERIMENTS[name]).late == late
             ]
             for done in concurrent.futures.as_completed(pool.submit(train, *job, cores) for job in stage):
-                by_run = {
-                    (result["experiment"], result["seed"]): result for result in (*results, done.result())
-                }
-                results = [by_run[key] for key in sorted(by_run)]
-                RESULTS.write_text("[\n" + ",\n".join(map(json.dumps, results)) + "\n]\n")
-    print(table(results))
+                merge_results("learning", [done.result()])
+    print(table(read_results("learning")))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import importlib.metadata
 import json
 import math
 import os
-import re
 import shutil
 import statistics
 import subprocess
@@ -19,10 +18,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.publishing import write_table
 from jaxgac.training.metrics import read_metrics
 
 HERE = Path(__file__).parent
-RESULTS, DOCS = HERE / "results" / "speed.json", HERE.parent / "docs" / "benchmarks.md"
+RESULTS = HERE / "results" / "speed.json"
 PEERS = "sbx-rl==0.28.*", "stable-baselines3==2.9.*", "dm-control", "shimmy", "imageio"
 SEEDS = (100, 101, 102)
 Rows = Iterator[tuple[str, str, str]]  # The work, what was measured, and the target.
@@ -130,6 +130,16 @@ class Benchmark:
         measured = f"{td['rate']:.3g} steps/s, {share:.0%} of the limit"
         yield "GAC with `td`, `paper`", measured, against("80%", share >= 0.8)
 
+    def opolo(self) -> Rows:
+        sb3, sbx = (float(subprocess.check_output(self.peer("td3", x, 10))) for x in ("sb3", "sbx"))
+        rate = self.own("opolo")["rate"]
+        for name, theirs, times in (("Stable-Baselines3", sb3, 2), ("SBX", sbx, 1)):
+            yield (
+                f"OPOLO, `paper`, against the TD3 of {name}, on `HalfCheetah-v5`",
+                f"{rate:.3g} and {theirs:.3g} steps/s, so {rate / theirs:.2f} times",
+                against("2 times" if times == 2 else "No slower", rate >= times * theirs),
+            )
+
     def rewards(self) -> Rows:
         rates = self.own("gac")
         cost = rates["sac"] / rates["gac"]
@@ -165,7 +175,7 @@ class Benchmark:
 
 
 def main() -> None:
-    names = ("headline", "alone", "updates", "rewards", "latency", "queries")
+    names = ("headline", "alone", "updates", "opolo", "rewards", "latency", "queries")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Any of: {', '.join(names)}. Default: all.")
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), help="The peers' environment.")
@@ -185,13 +195,7 @@ def main() -> None:
     rows = [
         (*row, results[name]["jax"]) for name in names if name in results for row in results[name]["rows"]
     ]
-    table = "\n".join(
-        f"| {' | '.join(row)} |" for row in [("Work", "Measured", "Target", "JAX"), ("---",) * 4, *rows]
-    )
-    DOCS.write_text(
-        re.sub(r"(?<=<!-- speed -->\n).*(?=<!-- /speed -->)", table + "\n", DOCS.read_text(), flags=re.S)
-    )
-    print(table)
+    write_table("speed", [("Work", "Measured", "Target", "JAX"), *rows])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """jaxgac's side of `benchmarks.speed`. Each measurement has a process of its own, and prints one JSON object.
 
-python -m benchmarks.throughput sac WIDTH BATCH PRECISION | gac | td | adjoint | peak | queries RUN
+python -m benchmarks.throughput sac WIDTH BATCH PRECISION | gac | td | opolo | adjoint | peak | queries RUN
 """
 
 import functools
@@ -67,6 +67,17 @@ def td() -> dict:
     return {"rate": rates([("gac", "paper", one_update_a_step())], 2, 5)[0], "operations": operations}
 
 
+def opolo() -> dict:
+    """Whole rounds of 1,000 steps, with the discriminator's and the inverse model's updates in them."""
+    shown = jaxgac.record(jaxgac.make_env("HalfCheetah-v5", 4), lambda x: jnp.tanh(x[:, :6]))
+    changes = {"loop.random_steps": 1_000, "agent.inverse.first_updates": 1}
+    training = Training(
+        "HalfCheetah-v5", "opolo", jaxgac.load_settings("paper", changes, method="opolo"), shown=shown
+    )
+    training.advance(1_000)
+    return {"rate": 1_000 / medians([lambda: training.advance(1_000)], 2)[0]}
+
+
 def adjoint() -> dict:
     """Seconds for a reward step, and for a backward pass through the reward, at 1 and 100 times its size."""
     spec, key, calls = jaxgac.make_env(TASK).spec, jax.random.key(0), []
@@ -122,6 +133,6 @@ def queries(folder: str) -> dict:
 if __name__ == "__main__":
     print(
         json.dumps(
-            {f.__name__: f for f in (sac, gac, td, adjoint, peak, queries)}[sys.argv[1]](*sys.argv[2:])
+            {f.__name__: f for f in (sac, gac, td, opolo, adjoint, peak, queries)}[sys.argv[1]](*sys.argv[2:])
         )
     )

@@ -31,12 +31,19 @@ class Training:
     """The program behind `train` on all devices, without its folder and logs."""
 
     def __init__(
-        self, task: str, method: str, settings: Settings, backend: str = "auto", seed: int = 0
+        self,
+        task: str,
+        method: str,
+        settings: Settings,
+        backend: str = "auto",
+        seed: int = 0,
+        shown: Any = None,
     ) -> None:
+        """`shown` are the demonstrations, by default the task's first bundled one."""
         env = make_env(task, settings.loop.num_envs, backend)
         self.learner = make_learner(method, settings, env.spec)
         self.loop = Loop(settings, env, self.learner)
-        demos = expert_replay(load_demos(task, 1), env.spec) if self.learner.reward else None
+        demos = expert_replay(shown or load_demos(task, 1), env.spec) if self.learner.imitates else None
         self.program = Program(self.loop, demos, jax.devices())
         self._run = self.program.runner(self.program.lower().compile())
         self.state = self.program.start(seed)

@@ -140,7 +140,7 @@ class Experience(NamedTuple):
     Attributes:
         expert: the demonstrations.
         batch: `(key, infer=None) -> Batch`. `infer(transitions)` gives the actions of demonstrated steps.
-        latest: `() -> transitions` since the last update, [time, environments], with the rewards to learn from.
+        latest: `() -> transitions` since the last update, [time, environments], with their rewards.
     """
 
     expert: Source

@@ -44,7 +44,11 @@ class ActorCritic:
     def __init__(self, settings: ActorCriticSettings, spec: EnvSpec) -> None:
         self._settings, self._optimizer = settings, optax.adam(settings.learning_rate)
         self._critic = make_critic(
-            spec, settings.critic_widths, normalize=settings.layer_norm, precision=settings.precision, glorot=True
+            spec,
+            settings.critic_widths,
+            normalize=settings.layer_norm,
+            precision=settings.precision,
+            glorot=True,
         )
         self.actor = Actor(settings, spec)
 
@@ -78,9 +82,13 @@ class ActorCritic:
 
         def everything(state: ActorCriticState) -> tuple[ActorCriticState, Metrics]:
             (actor_grads, critic_grads), metrics = mean_gradient(
-                lambda params: loss(params[0], params[1], True), (state.actor.params, state.critics), axis_name
+                lambda params: loss(params[0], params[1], True),
+                (state.actor.params, state.critics),
+                axis_name,
             )
-            state = self._descend(state, critic_grads)._replace(actor=self.actor.descend(state.actor, actor_grads))
+            state = self._descend(state, critic_grads)._replace(
+                actor=self.actor.descend(state.actor, actor_grads)
+            )
             followed = state.critics, None if state.target_actor is None else state.actor.params
             targets: PyTree = optax.incremental_update(
                 followed, (state.targets, state.target_actor), self._settings.target_rate

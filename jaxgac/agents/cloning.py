@@ -1,4 +1,4 @@
-"""Behavioural cloning: of the expert's own actions (BC), or of an inverse model's (BCO, Torabi et al. 2018)."""
+"""Behavioural cloning: of the expert's actions (BC), or of an inverse model's (BCO, Torabi et al. 2018)."""
 
 import dataclasses
 from typing import NamedTuple

@@ -70,7 +70,9 @@ class InverseModel:
         after = steps.next_observation - self._settings.differences * steps.observation
         return jnp.concatenate([steps.observation, after], -1)
 
-    def _learn(self, agent: PyTree, learner: Source, key: Key, axis_name: str | None) -> tuple[PyTree, Metrics]:
+    def _learn(
+        self, agent: PyTree, learner: Source, key: Key, axis_name: str | None
+    ) -> tuple[PyTree, Metrics]:
         steps = learner.sample(key, self._settings.batch_size).at(0)
         state = agent.inverse._replace(moments=agent.inverse.moments.add(self._inputs(steps), axis_name))
 

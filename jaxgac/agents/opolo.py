@@ -22,7 +22,9 @@ from jaxgac.types import (
     Weight,
 )
 
-_LARGEST_RESIDUAL = 100  # The actor follows residuals between 0 and this: they stand for a ratio of densities.
+_LARGEST_RESIDUAL = (
+    100  # The actor follows residuals between 0 and this: they stand for a ratio of densities.
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +53,7 @@ def dice_objective(
 
 
 def make_opolo(settings: OPOLOSettings, spec: EnvSpec) -> Agent:
-    """Its `update(state, batch, key, axis_name=None, shown=None)` takes the expert's transitions as `shown`."""
+    """Its `update` takes the expert's transitions, for the regulariser, as a last argument, `shown`."""
     core, inverse = ActorCritic(settings, spec), InverseModel(settings.inverse, spec)
 
     def init(key: Key) -> ActorCriticState:

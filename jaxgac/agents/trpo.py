@@ -57,7 +57,7 @@ class TRPOState(NamedTuple):
 
 
 def advantages(steps: Transition, values: Array, next_values: Array, discount: float, decay: float) -> Array:
-    """Generalised advantages over [time, ...]. They are cut at every end, and a time limit keeps its value."""
+    """Generalised advantages over [time, ...]. Every end cuts them, and a time limit keeps its value."""
     errors = steps.reward + jnp.where(steps.terminated, 0, discount * next_values) - values
     carried = jnp.where(steps.terminated | steps.truncated, 0, discount * decay)
 
@@ -71,7 +71,12 @@ def make_trpo(settings: TRPOSettings, spec: EnvSpec) -> Agent:
     """The policy is Gaussian, with a scale that is the same in every state. Its draws are not clipped."""
     mean, value = (
         make_mlp(
-            spec.observation_size, settings.widths, size, activation="tanh", gain=math.sqrt(2), output_gain=gain
+            spec.observation_size,
+            settings.widths,
+            size,
+            activation="tanh",
+            gain=math.sqrt(2),
+            output_gain=gain,
         )
         for size, gain in ((spec.action_size, 0.01), (1, 1.0))
     )
@@ -119,13 +124,22 @@ def make_trpo(settings: TRPOSettings, spec: EnvSpec) -> Agent:
 
         def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             gain, kl = device_mean(gain_and_kl(start + full / 2 ** (carry[0] + 1)), axis_name)
-            return carry[0] + 1, (gain >= before) & (kl <= _KL_SLACK * settings.max_kl) & jnp.isfinite(gain), kl
+            return (
+                carry[0] + 1,
+                (gain >= before) & (kl <= _KL_SLACK * settings.max_kl) & jnp.isfinite(gain),
+                kl,
+            )
 
         halvings, accepted, kl = jax.lax.while_loop(
-            lambda carry: ~carry[1] & (carry[0] + 1 < _STEP_SIZES), attempt, (jnp.float32(-1), jnp.bool(False), jnp.float32(0))
+            lambda carry: ~carry[1] & (carry[0] + 1 < _STEP_SIZES),
+            attempt,
+            (jnp.float32(-1), jnp.bool(False), jnp.float32(0)),
         )
         policy = unravel(jnp.where(accepted, start + full / 2**halvings, start))
-        return policy, {"actor/kl": jnp.where(accepted, kl, 0), "actor/noise": jnp.exp(policy["log_std"]).mean()}
+        return policy, {
+            "actor/kl": jnp.where(accepted, kl, 0),
+            "actor/noise": jnp.exp(policy["log_std"]).mean(),
+        }
 
     def fit_value(
         state: TRPOState, observation: Array, target: Array, key: Key, axis_name: str | None
@@ -155,7 +169,8 @@ def make_trpo(settings: TRPOSettings, spec: EnvSpec) -> Agent:
         )
         advantage = advantages(steps, values, next_values, settings.discount, settings.gae_lambda)
         observation, action, advantage, target = (
-            jax.lax.collapse(x, 0, 2) for x in (steps.observation, steps.action, advantage, advantage + values)
+            jax.lax.collapse(x, 0, 2)
+            for x in (steps.observation, steps.action, advantage, advantage + values)
         )
         advantage -= device_mean(advantage.mean(), axis_name)
         advantage /= jnp.sqrt(device_mean(jnp.square(advantage).mean(), axis_name)) + 1e-8

@@ -28,10 +28,15 @@ _FLAGS: tuple[tuple[Callable, str, str], ...] = (
     (
         flags.DEFINE_string,
         "task",
-        "walker_walk (the default), walker_stand, cartpole_swingup, cheetah_run, gymnasium/ID, "
-        "brax/NAME or MODULE:FACTORY.",
+        "walker_walk (the default), walker_stand, cartpole_swingup, cheetah_run, a Gym task such as "
+        "Hopper-v5 or Hopper-v2, gymnasium/ID, brax/NAME or MODULE:FACTORY.",
     ),
-    (flags.DEFINE_string, "method", "gac (the default) imitates; sac learns from the task's reward."),
+    (
+        flags.DEFINE_string,
+        "method",
+        "gac (the default), dac, gail or bc imitate; opolo, dacfo, gaifo or bco do so without actions; "
+        "sac learns from the task's reward.",
+    ),
     (flags.DEFINE_string, "preset", "fast (the default), paper, or a TOML file."),
     (flags.DEFINE_string, "demos", "A file or folder of demonstrations. Default: the task's bundled ones."),
     (flags.DEFINE_integer, "num_demos", "Use the first N episodes. Default: one bundled, or all of --demos."),
@@ -40,7 +45,7 @@ _FLAGS: tuple[tuple[Callable, str, str], ...] = (
     (
         flags.DEFINE_string,
         "backend",
-        "Physics: auto (the default: native on a CPU, else mjx), mjx or native.",
+        "Physics: auto (the default: whichever is quicker here), mjx or native.",
     ),
     (flags.DEFINE_string, "out", "The run's folder. Default: a new one under runs/."),
 )

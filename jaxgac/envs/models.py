@@ -5,7 +5,9 @@ from collections.abc import Callable
 import mujoco
 
 
-def compile_model(spec: mujoco.MjSpec, edit: Callable[[mujoco.MjModel], None] | None = None) -> mujoco.MjModel:
+def compile_model(
+    spec: mujoco.MjSpec, edit: Callable[[mujoco.MjModel], None] | None = None
+) -> mujoco.MjModel:
     """`edit` may change the compiled model's masses, before they are scaled to the file's total."""
     spec.option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # Unused, and MJX refuses it.
     # `settotalmass` is deprecated, and warns at every compile, so the masses are scaled afterwards.

@@ -58,7 +58,9 @@ def _factory(name: str) -> Callable[[], Any]:
         found = resolve(name, "task")
         return found if callable(found) else lambda: found
     if re.fullmatch(r"[A-Z]\S*-v\d+", name) and name not in TASKS:
-        versions = [known for known in TASKS if known.partition("-")[0].lower() == name.partition("-")[0].lower()]
+        versions = [
+            known for known in TASKS if known.partition("-")[0].lower() == name.partition("-")[0].lower()
+        ]
         built_in = f" {' and '.join(versions)} are built in." * bool(versions)
         raise InputError(
             f"Unknown task {name!r}.{built_in} For Gymnasium's environment, write gymnasium/{name}."
@@ -72,7 +74,7 @@ def _is_a(value: object, module: str) -> bool:
 
 
 def quicker_backend(num_envs: int, platform: str) -> str:
-    """What `auto` stands for. MJX is many times slower on a CPU, and pays elsewhere only for a large batch."""
+    """What `auto` stands for. MJX is many times slower on a CPU, and elsewhere needs a large batch."""
     return "mjx" if platform != "cpu" and num_envs > _ENVS_PER_CORE * usable_cores() else "native"
 
 

@@ -70,7 +70,9 @@ class MLP(nn.Module):
         for index, size in enumerate(self.hidden_sizes):
             rounded = index > 0 and self.precision == "bfloat16"  # The inputs keep every digit.
             product = (lambda x, kernel, *_, **__: _bfloat16_product(x, kernel)) if rounded else None
-            x = nn.Dense(size, kernel_init=self._init(self.gain), dot_general=product, name=f"hidden_{index}")(x)
+            x = nn.Dense(
+                size, kernel_init=self._init(self.gain), dot_general=product, name=f"hidden_{index}"
+            )(x)
             x = getattr(nn, self.activation)(layer_norm(x) if self.normalize else x)
         if features:
             return x
@@ -93,7 +95,9 @@ def make_mlp(
 
     `apply(params, x)` gives its output, and `apply(params, x, features=True)` its last hidden layer.
     """
-    module = MLP(tuple(hidden_sizes), output_size, normalize, output_gain, precision, activation, gain, glorot)
+    module = MLP(
+        tuple(hidden_sizes), output_size, normalize, output_gain, precision, activation, gain, glorot
+    )
 
     def init(key: Key) -> PyTree:
         return module.init(key, jnp.zeros(input_size, jnp.float32))["params"]

@@ -68,7 +68,7 @@ def export(run: Run, out: str | os.PathLike, *, overwrite: bool = False) -> dict
             for name, (_, arguments) in functions.items()
         },
         "absorbing_reward": run.absorbing_reward,
-        "discount": run.config.settings.agent.discount,
+        "discount": getattr(run.config.settings.agent, "discount", None),
         "jax": jax.__version__,
     }
     write_text(folder / DESCRIPTION_FILE, json.dumps(description, indent=2) + "\n")

@@ -21,10 +21,10 @@ def with_reward(env: Any, run: Run, *, discount: float | None = None) -> Any:
     terminal also pays for the absorbing state that follows it, at the `discount` of the library that will
     learn, which is by default the run's.
     """
+    run.reward_learner  # noqa: B018  Refuses a run that has no reward.
     discount = run.config.settings.agent.discount if discount is None else discount
     if not 0 <= discount < 1:
         raise InputError(f"discount must be at least 0 and less than 1, not {discount}.")
-    run.reward_learner  # noqa: B018  Refuses a run that has no reward.
     after_end = (run.absorbing_reward or 0.0) * discount / (1 - discount)
     if isinstance(env, gymnasium.Env):
         return GymnasiumReward(env, run, after_end)

@@ -1,4 +1,4 @@
-"""The adversarial reward of OPOLO, DAC and GAIL: `-log(1 - D)`, where D tells the expert's steps from ours."""
+"""The adversarial reward of OPOLO, DAC and GAIL: `-log(1 - D)`, where D tells expert steps from ours."""
 
 import dataclasses
 from typing import Any, Literal, NamedTuple
@@ -105,7 +105,11 @@ def make_discriminator(settings: DiscriminatorSettings, spec: EnvSpec, network: 
         slope = optax.safe_norm(jax.grad(lambda x: logit(theta, x).sum())(between), 1e-6, axis=-1)
         total = errors.mean(1).sum() + settings.gradient_penalty * jnp.square(slope - settings.slope).mean()
         rewards = paid(logits).mean(1)
-        return total, {"reward/learner": rewards[0], "reward/expert": rewards[1], "reward/slope": slope.mean()}
+        return total, {
+            "reward/learner": rewards[0],
+            "reward/expert": rewards[1],
+            "reward/slope": slope.mean(),
+        }
 
     def update(
         state: DiscriminatorState,

@@ -110,7 +110,9 @@ def play(env: Env, choose: Callable[[Array, Key], tuple[Array, PyTree]], key: Ke
         return jax.lax.cond(anywhere(carry[1]), step, lambda carry, _: (carry, blank), carry, key)
 
     keys = jax.random.split(jax.random.fold_in(key, 1), env.spec.episode_length)
-    _, episodes = jax.lax.scan(step_if_any if env.spec.terminates else step, (env.reset(key), jnp.ones(env.num_envs, bool)), keys)
+    _, episodes = jax.lax.scan(
+        step_if_any if env.spec.terminates else step, (env.reset(key), jnp.ones(env.num_envs, bool)), keys
+    )
     return jax.tree.map(lambda x: jnp.swapaxes(x, 0, 1), episodes)
 
 

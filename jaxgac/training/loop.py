@@ -94,7 +94,9 @@ class Loop:
         if settings.loop.normalize:
             model = model._replace(normalizer=self._normalizer(model.normalizer, replay, demos, row, done))
 
-        def repeat(update: Update, key: Key, times: Array, carry: tuple[Model, Metrics]) -> tuple[Model, Metrics]:
+        def repeat(
+            update: Update, key: Key, times: Array, carry: tuple[Model, Metrics]
+        ) -> tuple[Model, Metrics]:
             def once(index: Array, carry: tuple[Model, Metrics]) -> tuple[Model, Metrics]:
                 model, metrics = update(carry[0], replay, demos, jax.random.fold_in(key, index))
                 return model, carry[1] | metrics
@@ -106,7 +108,9 @@ class Loop:
 
         carry = model, state.metrics
         if study := agent.study:
-            times = jnp.where(done == self.random_iterations, study.first_updates, due(study.every) * study.updates)
+            times = jnp.where(
+                done == self.random_iterations, study.first_updates, due(study.every) * study.updates
+            )
             carry = repeat(self._study, study_key, times, carry)
         # An on-policy agent must not take random steps for its own, so a round waits for a whole interval.
         round_due = due(settings.loop.every, settings.iterations(settings.loop.every))
@@ -163,7 +167,9 @@ class Loop:
         settings = self.settings.agent
         replay_key, demo_key = jax.random.split(key)
         from_demos = 0 if demos is None else int(self.settings.loop.demo_share * settings.batch_size)
-        window = self._source(model, replay).sample(replay_key, settings.batch_size - from_demos, settings.n_step)
+        window = self._source(model, replay).sample(
+            replay_key, settings.batch_size - from_demos, settings.n_step
+        )
         if from_demos:
             shown = self._source(model, demos).sample(demo_key, from_demos, settings.n_step)
             if infer:  # Of a window's actions only the first is read, where the reward reads none.

@@ -15,7 +15,7 @@ from jaxgac.types import Agent, Array, EnvSpec, Key, PyTree, RewardLearner, Tran
 
 
 class Method(NamedTuple):
-    """What it reads of demonstrations, and the class of each part's settings with the function that takes it."""
+    """What it reads of demonstrations, and for each part the class of its settings and its factory."""
 
     reads: Literal["nothing", "states", "actions"]  # With "actions", a reward may yet be set to do without.
     agent_settings: type

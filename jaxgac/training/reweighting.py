@@ -55,11 +55,11 @@ def _parse(
 
 def predict(run: Run, change: Mapping[str, Any], episodes: int, task: str | None) -> Prediction:
     """Plays the noisy policy, fits the scores to those episodes, and plays the reweighted policy."""
-    model, spec, rewards = run.model, run.config.spec, run.reward_learner
+    model, spec, rewards, policy = run.model, run.config.spec, run.reward_learner, run.scored_policy
     deltas = _parameters(run)
     places = _parse(change, deltas)
     check_range("episodes", episodes, 2, _MAX_EPISODES)
-    env, policy = run.env(episodes, task), run.learner.agent.policy(model.agent)
+    env = run.env(episodes, task)
     parts = [*(name for name, _ in spec.observation_layout), "action"]
     borders = np.cumsum([size for _, size in spec.observation_layout])
     coefficients = np.concatenate([deltas[name] for name in parts])

@@ -25,7 +25,7 @@ from jaxgac.training.devices import share_gpu_memory
 from jaxgac.training.evaluation import Evaluation, make_evaluator, record
 from jaxgac.training.methods import Model, describe_network, make_learner
 from jaxgac.training.metrics import Row, read_metrics
-from jaxgac.types import Array, EnvSpec, PyTree, RewardLearner, Transition, map_rows
+from jaxgac.types import Array, EnvSpec, Policy, PyTree, RewardLearner, Transition, map_rows
 
 RESULT_FILE = "result.json"
 _SAMPLE_SIZE = 4096
@@ -208,21 +208,23 @@ class Run:
             raise InputError(f"{self.config.method} learns no reward, so this run has no reward or score.")
         return self.learner.reward
 
-    def check_scores(self) -> None:
-        """Refuses a run that has no Bellman score."""
-        if not self.reward_learner.scorer:
+    @property
+    def scored_policy(self) -> Policy:
+        """The noisy policy whose Bellman score `score` is, on standardised observations."""
+        if not (self.reward_learner.scorer and self.learner.agent.policy):
             raise InputError(
                 f"A Bellman score is that of a maximum-entropy policy, which {self.config.method} does not "
                 "learn. Train with --method=gac."
             )
+        return self.learner.agent.policy(self.model.agent)
 
     @functools.cached_property
     def _score(self) -> Callable[[Array, Array], PyTree]:
-        self.check_scores()
-        model, spec, view, scorer = self.model, self.config.spec, self.learner.agent.policy, self.reward_learner.scorer
-        assert view and scorer
+        model, spec = self.model, self.config.spec
         with jax.ensure_compile_time_eval():  # The first call may come from inside a caller's trace.
-            score_row = scorer(model.reward, view(model.agent), model.normalizer.transition(self.sample))
+            policy, scorer = self.scored_policy, self.reward_learner.scorer
+            assert scorer
+            score_row = scorer(model.reward, policy, model.normalizer.transition(self.sample))
 
         return jax.jit(
             map_rows(lambda x, action: score_row(model.normalizer(x), spec.from_task_units(action)))

@@ -42,7 +42,8 @@ def train(
 
     Args:
         task: a built-in task (`walker_walk` by default), `gymnasium/ID`, `brax/NAME` or `MODULE:FACTORY`.
-        method: `gac` (the default) imitates demonstrations; `sac` learns from the task's reward.
+        method: `gac` (the default), `dac`, `gail` and `bc` imitate demonstrations; `opolo`, `dacfo`, `gaifo`
+            and `bco` do so without their actions; `sac` learns from the task's reward.
         preset: `fast` (the default), `paper`, or a TOML file.
         demos: anything that `load_demos` reads. By default, the task's bundled demonstrations.
         num_demos: how many episodes to use, from the first. By default one bundled, or all of `demos`.

@@ -1,21 +1,23 @@
-"""A run in format version 1, as the first release saved it, with what that release computed from it."""
+"""A run in each earlier format, as its release saved it, with what that release computed from it."""
 
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import jaxgac
 
 
-def test_a_version_1_run_opens_whole_and_goes_on(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("run_v1.zip"), tmp_path)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_run_opens_whole_and_goes_on(version, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(f"run_v{version}.zip"), tmp_path)
     expected, run = json.loads((tmp_path / "expected.json").read_text()), jaxgac.load(tmp_path)
     x = np.array(expected["observation"])
     np.testing.assert_allclose(run.policy(x), expected["action"], atol=1e-5)
     np.testing.assert_allclose(run.reward(x, run.policy(x)), expected["reward"], atol=1e-5)
-    assert (run.config.format_version, run.demos.sha256()) == (1, run.config.demos.sha256)
+    assert (run.config.format_version, run.demos.sha256()) == (version, run.config.demos.sha256)
 
     # `fast` has changed since, and a file that builds on it must still match.
     (tmp_path / "mine.toml").write_text("[agent]\ncritic_width = 16\n")
@@ -23,4 +25,4 @@ def test_a_version_1_run_opens_whole_and_goes_on(tmp_path):
         out=tmp_path, preset=tmp_path / "mine.toml", steps=run.env_steps + 8, progress=False
     )
     assert longer.model.agent.updates == run.model.agent.updates + 2
-    assert (longer.config.format_version, longer.config.settings) == (2, run.config.settings)
+    assert (longer.config.format_version, longer.config.settings) == (3, run.config.settings)

@@ -46,7 +46,9 @@ def _weigh_capsules_as_cylinders(model: mujoco.MjModel, body: int) -> None:
     model.body_mass[body], model.body_ipos[body], model.body_inertia[body] = masses.sum(), centre, moments
 
 
-def near_rest(model: mujoco.MjModel, scale: float, *, normal_speeds: bool) -> Callable[[Key], tuple[Array, Array]]:
+def near_rest(
+    model: mujoco.MjModel, scale: float, *, normal_speeds: bool
+) -> Callable[[Key], tuple[Array, Array]]:
     """Starts within `scale` of the model's own pose, at speeds of that scale."""
 
     def start(key: Key) -> tuple[Array, Array]:

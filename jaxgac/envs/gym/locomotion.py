@@ -75,7 +75,7 @@ def walker(old: bool) -> Task:
 
 
 def ant(old: bool) -> Task:
-    """Under mujoco-py the contact forces were never computed, so `-v2` sees zeros and pays nothing for them."""
+    """mujoco-py never computed the contact forces, so `-v2` sees zeros and pays nothing for them."""
     model = load_model("ant", old)
 
     def healthy(physics: Physics) -> Array:

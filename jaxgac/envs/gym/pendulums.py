@@ -1,4 +1,4 @@
-"""Poles on a cart, which are paid for each step that they stay up. `-v2` pays for the step of the fall too."""
+"""Poles on a cart, paid for each step that they stay up. `-v2` pays for the step of the fall too."""
 
 import jax.numpy as jnp
 

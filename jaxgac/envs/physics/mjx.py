@@ -15,7 +15,7 @@ from jaxgac.types import Array
 
 def make_advance(task: Task) -> Advance:
     model, names = copy.copy(task.model), field_shapes(task)
-    # MuJoCo's tolerances are for float64. In float32 the line search never meets them, and takes all 50 turns.
+    # MuJoCo's tolerances are for float64. In float32 a line search never meets them, and takes 50 turns.
     model.opt.tolerance = max(model.opt.tolerance, 1e-6)
     model.opt.ls_iterations = min(model.opt.ls_iterations, 5)
     try:
