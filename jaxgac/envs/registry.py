@@ -11,7 +11,7 @@ import jax
 from jaxgac.envs import brax_envs, pure
 from jaxgac.envs.gym import GYM_TASKS
 from jaxgac.envs.pure import JaxTask
-from jaxgac.envs.suite import cartpole, cheetah, walker
+from jaxgac.envs.suite import cartpole, cheetah, cup, finger, fish, hopper, quadruped, walker
 from jaxgac.envs.task import Task
 from jaxgac.envs.task import simulator as mujoco_simulator
 from jaxgac.envs.vector import Env, Simulator, vectorize
@@ -20,8 +20,14 @@ from jaxgac.machine import usable_cores
 from jaxgac.plugins import resolve
 
 TASKS: dict[str, Callable[[], Task]] = {
+    "ball_in_cup_catch": cup.catch,
     "cartpole_swingup": cartpole.swingup,
     "cheetah_run": cheetah.run,
+    "finger_spin": finger.spin,
+    "fish_swim": fish.swim,
+    "fish_upright": fish.upright,
+    "hopper_stand": hopper.stand,
+    "quadruped_run": quadruped.run,
     "walker_stand": walker.stand,
     "walker_walk": walker.walk,
     **GYM_TASKS,
