@@ -127,6 +127,7 @@ class Policy(NamedTuple):
     temperature: Array | float
     # One observation -> a few equally weighted actions that stand for the policy better than draws do.
     representatives: Callable[[Array], Array] | None = None
+    log_density: Callable[[Array, Array], Array] | None = None  # (observation, action) -> log pi
 
 
 class Network(NamedTuple):
@@ -191,7 +192,7 @@ class RewardLearner(NamedTuple):
         reward: `(theta, observation, action, next_observation) -> reward`.
         parameters: `(state) -> theta`, the weights of the reward that an agent should learn from.
         track: `(state, policy, learner, expert, key, axis_name=None) -> (state, metrics)`. Follows the
-            policy, after each update of the agent. None for a discriminator, which reads no policy.
+            policy, after each update of the agent. None for a discriminator.
         update: as `track`, but moves the reward.
         scorer: `(state, policy, transitions) -> score`, where `score(observation, action)` is the Bellman
             score and `transitions` is a sample of the learner's. None for a discriminator.

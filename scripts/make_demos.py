@@ -31,6 +31,7 @@ COMMON = {
         "depth": 2,
         "critics": 1,
         "layer_norm": True,
+        "residual": False,
         "batch_size": 256,
         "n_step": 3,
         "discount": 0.99,
@@ -45,7 +46,26 @@ COMMON = {
     },
 }
 QUICK = {"agent.learning_rate": 1e-3, "agent.target_rate": 0.03}
+HARD = {
+    "loop.num_envs": 64,
+    "loop.updates": 12,
+    "loop.random_steps": 20_000,
+    "loop.replay_size": 1_000_000,
+    "agent.actor_width": 256,
+    "agent.residual": True,
+    "agent.depth": 2,
+    "agent.batch_size": 512,
+    "agent.average_rate": 0.002,
+    "agent.target_rate": 0.02,
+}
+STEADY = QUICK | {"agent.critic_width": 128, "agent.batch_size": 128, "agent.average_rate": 0.002}
 EXPERTS = {
+    "ball_in_cup_catch": Expert(900, 64_000, 0, STEADY),
+    "finger_spin": Expert(900, 192_000, 0, STEADY | {"agent.discount": 0.98}),
+    "fish_upright": Expert(900, 192_000, 0, STEADY | {"agent.discount": 0.98}),
+    "fish_swim": Expert(750, 1_536_000, 0, HARD),
+    "hopper_stand": Expert(900, 768_000, 0, HARD),
+    "quadruped_run": Expert(850, 1_536_000, 0, HARD),
     "cartpole_swingup": Expert(
         850, 96_000, 0, QUICK | {"loop.num_envs": 8, "agent.n_step": 5, "agent.entropy_per_action": -1.0}
     ),

@@ -12,7 +12,7 @@ import optax
 
 from jaxgac.agents import tanh_gaussian
 from jaxgac.agents.critics import make_critic, q_values
-from jaxgac.networks import Precision, make_mlp
+from jaxgac.networks import Precision, make_mlp, make_residual
 from jaxgac.parallel import mean_gradient
 from jaxgac.types import (
     Agent,
@@ -56,6 +56,7 @@ class SACSettings:
     initial_temperature: Positive
     entropy_per_action: Annotated[float, Limits(ge=-100, lt=math.log(2))]
     precision: Precision = "float32"
+    residual: bool = False
 
 
 class SACState(NamedTuple):
@@ -80,6 +81,10 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
     actor = make_mlp(spec.observation_size, [settings.actor_width] * settings.depth, 2 * spec.action_size)
     widths = [settings.critic_width] * settings.depth
     critic = make_critic(spec, widths, normalize=settings.layer_norm, precision=settings.precision)
+    if settings.residual:
+        critic = make_residual(
+            spec.observation_size + spec.action_size, settings.critic_width, settings.depth, 1
+        )
     optimizer = optax.adam(settings.learning_rate)
     target_entropy = settings.entropy_per_action * spec.action_size
 
@@ -169,6 +174,7 @@ def make_sac(settings: SACSettings, spec: EnvSpec) -> Agent:
             discount=settings.discount,
             temperature=jnp.exp(state.log_temperature),
             representatives=lambda x: tanh_gaussian.representatives(actor.apply(state.actor, x)),
+            log_density=lambda x, action: tanh_gaussian.log_density(actor.apply(state.actor, x), action),
         )
 
     return Agent(init, act, update, policy)

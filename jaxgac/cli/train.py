@@ -28,18 +28,19 @@ _FLAGS: tuple[tuple[Callable, str, str], ...] = (
     (
         flags.DEFINE_string,
         "task",
-        "walker_walk (the default), walker_stand, cartpole_swingup, cheetah_run, a Gym task such as "
-        "Hopper-v5 or Hopper-v2, gymnasium/ID, brax/NAME or MODULE:FACTORY.",
+        "walker_walk (the default), another of dm_control's such as cheetah_run or cheetah_run:slippery, "
+        "a Gym task such as Hopper-v5 or Hopper-v2, gymnasium/ID, brax/NAME or MODULE:FACTORY.",
     ),
     (
         flags.DEFINE_string,
         "method",
-        "gac (the default), dac, gail or bc imitate; opolo, dacfo, gaifo or bco do so without actions; "
-        "sac learns from the task's reward.",
+        "gac (the default), airl, gcl, dac, gail or bc imitate; opolo, dacfo, gaifo or bco do so without "
+        "actions; sac learns from the task's reward, or from --reward.",
     ),
     (flags.DEFINE_string, "preset", "fast (the default), paper, or a TOML file."),
     (flags.DEFINE_string, "demos", "A file or folder of demonstrations. Default: the task's bundled ones."),
     (flags.DEFINE_integer, "num_demos", "Use the first N episodes. Default: one bundled, or all of --demos."),
+    (flags.DEFINE_string, "reward", "For sac: a run whose learned reward replaces the task's."),
     (flags.DEFINE_integer, "steps", "The run's total of environment steps. Default: by task and preset."),
     (flags.DEFINE_integer, "seed", "Default: 0."),
     (

@@ -11,7 +11,7 @@ import jax
 from jaxgac.envs import brax_envs, pure
 from jaxgac.envs.gym import GYM_TASKS
 from jaxgac.envs.pure import JaxTask
-from jaxgac.envs.suite import cartpole, cheetah, cup, finger, fish, hopper, quadruped, walker
+from jaxgac.envs.suite import cartpole, changes, cheetah, cup, finger, fish, hopper, quadruped, walker
 from jaxgac.envs.task import Task
 from jaxgac.envs.task import simulator as mujoco_simulator
 from jaxgac.envs.vector import Env, Simulator, vectorize
@@ -23,6 +23,8 @@ TASKS: dict[str, Callable[[], Task]] = {
     "ball_in_cup_catch": cup.catch,
     "cartpole_swingup": cartpole.swingup,
     "cheetah_run": cheetah.run,
+    "cheetah_run:slippery": functools.partial(changes.slippery, cheetah.run, 0.1),
+    "cheetah_run:stiff": functools.partial(changes.stiff, cheetah.run, 0.3),
     "finger_spin": finger.spin,
     "fish_swim": fish.swim,
     "fish_upright": fish.upright,
@@ -30,6 +32,8 @@ TASKS: dict[str, Callable[[], Task]] = {
     "quadruped_run": quadruped.run,
     "walker_stand": walker.stand,
     "walker_walk": walker.walk,
+    "walker_walk:slippery": functools.partial(changes.slippery, walker.walk, 0.05),
+    "walker_walk:stiff": functools.partial(changes.stiff, walker.walk, 0.5),
     **GYM_TASKS,
 }
 BACKENDS = ("auto", "mjx", "native")
@@ -38,7 +42,7 @@ _ENVS_PER_CORE = 32  # Up to here the host's cores step environments sooner than
 
 def runs_own_code(name: str) -> bool:
     """Whether making this task imports a module that the name chooses."""
-    return ":" in name
+    return ":" in name and name.partition(":")[0] not in TASKS
 
 
 def name_again(task: str) -> str:

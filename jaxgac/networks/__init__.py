@@ -3,5 +3,6 @@
 from jaxgac.networks.mlp import Activation, Precision, make_mlp
 from jaxgac.networks.moments import Moments
 from jaxgac.networks.own import adopt
+from jaxgac.networks.residual import make_residual
 
-__all__ = ["Activation", "Moments", "Precision", "adopt", "make_mlp"]
+__all__ = ["Activation", "Moments", "Precision", "adopt", "make_mlp", "make_residual"]

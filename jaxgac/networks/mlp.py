@@ -98,7 +98,10 @@ def make_mlp(
     module = MLP(
         tuple(hidden_sizes), output_size, normalize, output_gain, precision, activation, gain, glorot
     )
+    return as_network(module, input_size)
 
+
+def as_network(module: nn.Module, input_size: int) -> Network:
     def init(key: Key) -> PyTree:
         return module.init(key, jnp.zeros(input_size, jnp.float32))["params"]
 

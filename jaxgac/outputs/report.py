@@ -1,7 +1,6 @@
 """One self-contained HTML page about one or more runs."""
 
 import base64
-import dataclasses
 import io
 import os
 from collections.abc import Iterator, Sequence
@@ -19,7 +18,7 @@ from jaxgac.plugins import require
 from jaxgac.training.checkpoints import Checkpoints
 from jaxgac.training.config import CONFIG_FILE, Config, read_config
 from jaxgac.training.metrics import Row, read_metrics
-from jaxgac.training.presets import flatten
+from jaxgac.training.presets import flat_settings
 from jaxgac.training.run import load, read_result
 
 _CURVES = {
@@ -97,11 +96,11 @@ def _folders(folder: Path) -> list[Path]:
 def _entry(folder: Path) -> _Entry:
     config = read_config(folder)
     settings = {"method": config.method, "preset": config.preset, "backend": config.backend}
+    if config.reward:
+        settings["frozen reward"] = f"{config.reward.source} ({config.reward.sha256[:6]})"
     if config.demos:
         settings["demos"] = f"{config.demos.episodes} of {config.demos.source} ({config.demos.sha256[:6]})"
-    return _Entry(
-        folder, config, read_metrics(folder), settings | flatten(dataclasses.asdict(config.settings))
-    )
+    return _Entry(folder, config, read_metrics(folder), settings | flat_settings(config.settings))
 
 
 def _section(entries: list[_Entry], figures: Any, task: str | None) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The adversarial reward of OPOLO, DAC and GAIL: `-log(1 - D)`, where D tells expert steps from ours."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -24,9 +25,9 @@ from jaxgac.types import (
     RewardLearner,
     Source,
     Steps,
-    Transition,
     Weight,
     Widths,
+    Window,
 )
 
 _LEAST_VARIANCE = 0.01
@@ -59,8 +60,29 @@ class DiscriminatorState(NamedTuple):
     optimizer: optax.OptState
 
 
-def make_discriminator(settings: DiscriminatorSettings, spec: EnvSpec, network: Any = None) -> RewardLearner:
-    """Its reward is positive, and at its best is `log(1 + expert density / learner density)`.
+class Form(NamedTuple):
+    """How the reward network's outputs become the discriminator's logits, and the agent's rewards.
+
+    Attributes:
+        length: the successive steps in one sample.
+        init: `(key) -> further weights`, by name.
+        logits: `(theta, outputs, window, policy) -> logits`, which takes away the last axis, of steps.
+        pay: `(output) -> reward`.
+    """
+
+    length: int
+    init: Callable[[Key], dict[str, PyTree]]
+    logits: Callable[[PyTree, Array, Window, Any], Array]
+    pay: Callable[[Array], Array]
+
+
+_PLAIN = Form(1, lambda key: {}, lambda theta, outputs, *_: outputs[..., 0], jax.nn.softplus)
+
+
+def make_discriminator(
+    settings: DiscriminatorSettings, spec: EnvSpec, network: Any = None, form: Form = _PLAIN
+) -> RewardLearner:
+    """In the plain form its reward is positive, and at best `log(1 + expert density / learner density)`.
 
     `network` is a Flax module from [..., inputs] to [..., 1] logits, in place of the settings' own.
     """
@@ -70,6 +92,7 @@ def make_discriminator(settings: DiscriminatorSettings, spec: EnvSpec, network: 
 
     def init(key: Key) -> DiscriminatorState:
         theta = network.init(key) | ({"absorbing": jnp.zeros((), jnp.float32)} if spec.terminates else {})
+        theta |= form.init(jax.random.fold_in(key, 1))
         moments = Moments.start(spec.observation_size)
         return DiscriminatorState(theta, jax.tree.map(jnp.copy, theta), moments, optimizer.init(theta))
 
@@ -81,30 +104,37 @@ def make_discriminator(settings: DiscriminatorSettings, spec: EnvSpec, network: 
         return network.apply(theta, x)[..., 0]
 
     def paid(logit: Array) -> Array:
-        return jax.nn.softplus(jnp.clip(logit, -settings.logit_limit, settings.logit_limit))
+        return form.pay(jnp.clip(logit, -settings.logit_limit, settings.logit_limit))
 
     def reward(theta: PyTree, observation: Array, action: Array, next_observation: Array) -> Array:
         return paid(logit(theta, inputs(theta["moments"], observation, action, next_observation)))
 
     def loss(
-        theta: PyTree, moments: Moments, steps: Transition, key: Key, axis_name: str | None
+        theta: PyTree,
+        moments: Moments,
+        window: Window,
+        policy: Policy | None,
+        key: Key,
+        axis_name: str | None,
     ) -> tuple[Array, Metrics]:
-        """`steps` are [2, B, ...]: the learner's, then the expert's."""
+        """`window` is [2, B, length, ...]: the learner's, then the expert's."""
 
         def surprise(logits: Array) -> Array:
             entropy = optax.sigmoid_binary_cross_entropy(logits, jax.nn.sigmoid(logits))
             error = optax.sigmoid_binary_cross_entropy(logits, jnp.array([[0.0], [1.0]]))
             return error - settings.entropy_bonus / 2 * entropy
 
+        steps = window.transitions
         x = inputs(moments, steps.observation, steps.action, steps.next_observation)
-        logits = logit(theta, x)
-        errors = surprise(logits)
+        outputs, x = logit(theta, x), x[:, :, 0]
+        errors = surprise(form.logits(theta, outputs, window, policy))
         if spec.terminates:  # Each terminal brings one step of the absorbing state with it.
-            errors += steps.terminated * surprise(jnp.full((2, 1), _ABSORBING_GAIN * theta["absorbing"]))
+            ended = (steps.terminated & window.valid).any(-1)
+            errors += ended * surprise(jnp.full((2, 1), _ABSORBING_GAIN * theta["absorbing"]))
         between = x[1] + uniform(key, x[0, :, :1], axis_name) * (x[0] - x[1])
         slope = optax.safe_norm(jax.grad(lambda x: logit(theta, x).sum())(between), 1e-6, axis=-1)
         total = errors.mean(1).sum() + settings.gradient_penalty * jnp.square(slope - settings.slope).mean()
-        rewards = paid(logits).mean(1)
+        rewards = paid(outputs[..., 0]).mean(1)
         return total, {
             "reward/learner": rewards[0],
             "reward/expert": rewards[1],
@@ -121,15 +151,17 @@ def make_discriminator(settings: DiscriminatorSettings, spec: EnvSpec, network: 
     ) -> tuple[DiscriminatorState, Metrics]:
         def step(state: DiscriminatorState, key: Key) -> tuple[DiscriminatorState, Metrics]:
             own_key, shown_key, mix_key = jax.random.split(key, 3)
-            own = DeviceSource(learner, axis_name).sample(own_key, settings.batch_size, 1, settings.window)
-            shown = DeviceSource(expert, axis_name).sample(shown_key, settings.batch_size)
-            steps = jax.tree.map(lambda *sides: jnp.stack(sides), own.at(0), shown.at(0))
+            own = DeviceSource(learner, axis_name).sample(
+                own_key, settings.batch_size, form.length, settings.window
+            )
+            shown = DeviceSource(expert, axis_name).sample(shown_key, settings.batch_size, form.length)
+            window = jax.tree.map(lambda *sides: jnp.stack(sides), own, shown)
             moments = state.moments
             if settings.standardize != "none":
-                seen = steps.observation[1:] if settings.standardize == "expert" else steps.observation
+                seen = window.transitions.observation[int(settings.standardize == "expert") :, :, 0]
                 moments = moments.add(jax.lax.collapse(seen, 0, 2), axis_name)
             grads, metrics = mean_gradient(
-                lambda theta: loss(theta, moments, steps, mix_key, axis_name), state.theta, axis_name
+                lambda theta: loss(theta, moments, window, policy, mix_key, axis_name), state.theta, axis_name
             )
             updates, optimizer_state = optimizer.update(grads, state.optimizer)
             theta = optax.apply_updates(state.theta, updates)

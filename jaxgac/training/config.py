@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic
 
@@ -16,7 +17,8 @@ from jaxgac.types import EnvSpec
 
 FORMAT_VERSION = 3  # Fields that earlier versions lack have defaults which give their behaviour.
 CONFIG_FILE, DEMOS_FILE, HELD_OUT_FILE = "config.json", "demos.npz", "held_out.npz"
-BEGUN_FILE = ".begun"  # Marks demonstrations as our own copy, until there is a config.
+REWARD_FOLDER = "reward"  # The run whose frozen reward this one learns from, without its replay buffer.
+BEGUN_FILE = ".begun"  # Marks the inputs as our own copies, until there is a config.
 MAX_STEPS, MAX_SEED = 2 * 10**9, 2**31 - 1
 _ONE_CPU = Hardware("cpu", 1)
 
@@ -26,6 +28,14 @@ class DemoSummary:
     source: str
     episodes: int
     return_mean: float | None
+    sha256: str
+
+
+@dataclasses.dataclass(frozen=True)
+class RewardSummary:
+    source: str
+    method: str
+    task: str
     sha256: str
 
 
@@ -43,6 +53,7 @@ class Config(Generic[AgentSettings, RewardSettings]):
     versions: dict[str, str]
     hardware: Hardware = _ONE_CPU  # What the settings were sized for.
     reward_network: str | None = None  # A description of the user's own, which is code and is not stored.
+    reward: RewardSummary | None = None  # A frozen one, in place of the task's.
     format_version: int = FORMAT_VERSION
 
     @property
@@ -54,13 +65,11 @@ class Config(Generic[AgentSettings, RewardSettings]):
     def env_steps(self) -> int:
         return self.iterations * self.settings.loop.num_envs
 
-    def write(self, folder: Path, demos: Demonstrations | None, held_out: Demonstrations | None) -> None:
-        """The config makes a folder a run, so it comes after the demonstrations."""
-        if demos and not (folder / CONFIG_FILE).exists():
+    def write(self, folder: Path, write_inputs: Callable[[Path], None]) -> None:
+        """The config makes a folder a run, so it comes after the run's copies of its inputs."""
+        if not (folder / CONFIG_FILE).exists():
             (folder / BEGUN_FILE).touch()
-            demos.save(folder / DEMOS_FILE)
-            if held_out:
-                held_out.save(folder / HELD_OUT_FILE)
+            write_inputs(folder)
         write_text(folder / CONFIG_FILE, json.dumps(dataclasses.asdict(self), indent=2) + "\n")
         (folder / BEGUN_FILE).unlink(missing_ok=True)
 

@@ -49,7 +49,8 @@ class _Driver:
             )
         learner = make_learner(config.method, settings, config.spec, plan.reward_network)
         demos = expert_replay(plan.demos, config.spec) if plan.demos else None
-        self.program = program = Program(Loop(settings, env, learner), demos, self.devices, len(journals))
+        loop = Loop(settings, env, learner, pay=plan.reward.pay if plan.reward else None)
+        self.program = program = Program(loop, demos, self.devices, len(journals))
         compared = (None, None) if env.simulator.has_reward else (plan.demos, plan.held_out)
         # A few episodes take seconds longer on an accelerator than on its host.
         backend = "auto" if config.hardware.accelerator else config.backend
@@ -122,6 +123,13 @@ class _Driver:
         if demos:
             level = "" if demos.return_mean is None else f", with a return of {demos.return_mean:.0f}"
             logger.info("Imitating %d of the episodes in %s%s.", demos.episodes, demos.source, level)
+        if frozen := config.reward:
+            logger.info(
+                "Its reward is the one that %s learned on %s, in %s.",
+                frozen.method,
+                frozen.task,
+                frozen.source,
+            )
         if shown := self.first.plan.demos:
             for remark in remarks(shown, config.task, config.backend, config.spec):
                 logger.warning("Note: %s", remark)

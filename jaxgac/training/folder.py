@@ -15,6 +15,7 @@ from jaxgac.training.config import (
     CONFIG_FILE,
     DEMOS_FILE,
     HELD_OUT_FILE,
+    REWARD_FOLDER,
 )
 
 _LOCK_FILE = ".lock"
@@ -25,7 +26,7 @@ def holds_run(folder: Path) -> bool:
     if (folder / CONFIG_FILE).is_file():
         return True
     # Hidden files are a file manager's, or are left from a run that was killed as it began.
-    ours = (".", DEMOS_FILE, HELD_OUT_FILE) if (folder / BEGUN_FILE).exists() else "."
+    ours = (".", DEMOS_FILE, HELD_OUT_FILE, REWARD_FOLDER) if (folder / BEGUN_FILE).exists() else "."
     if folder.is_file() or any(not path.name.startswith(ours) for path in folder.glob("*")):
         raise InputError(f"{folder} exists and is not a run. Choose a new or empty folder for --out.")
     return False

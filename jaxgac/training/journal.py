@@ -39,7 +39,7 @@ class Journal:
                 f"{config.steps:,}. Ask for more, or use another --out."
             )
         if is_lead():
-            config.write(folder, plan.demos, plan.held_out)
+            config.write(folder, plan.write_inputs)
             (folder / RESULT_FILE).unlink(missing_ok=True)
         wait_for_hosts("claimed")
         self._checkpoints = Checkpoints(folder, writable=True)

@@ -17,7 +17,7 @@ from jaxgac.types import Agent, Array, EnvSpec, Key, PyTree, RewardLearner, Tran
 class Method(NamedTuple):
     """What it reads of demonstrations, and for each part the class of its settings and its factory."""
 
-    reads: Literal["nothing", "states", "actions"]  # With "actions", a reward may yet be set to do without.
+    reads: Literal["nothing", "states", "actions", "reward.inputs"]  # The last leaves it to that setting.
     agent_settings: type
     make_agent: Callable[..., Agent]
     reward_settings: type | None = None
@@ -28,12 +28,14 @@ _SAC, _TD3 = (agents.SACSettings, agents.make_sac), (agents.TD3Settings, agents.
 _TRPO = agents.TRPOSettings, agents.make_trpo
 _DISCRIMINATOR = rewards.DiscriminatorSettings, rewards.make_discriminator
 METHODS = {
-    "gac": Method("actions", *_SAC, rewards.GACSettings, rewards.make_gac),
+    "gac": Method("reward.inputs", *_SAC, rewards.GACSettings, rewards.make_gac),
     "opolo": Method("states", agents.OPOLOSettings, agents.make_opolo, *_DISCRIMINATOR),
-    "dac": Method("actions", *_TD3, *_DISCRIMINATOR),
+    "dac": Method("reward.inputs", *_TD3, *_DISCRIMINATOR),
     "dacfo": Method("states", *_TD3, *_DISCRIMINATOR),
-    "gail": Method("actions", *_TRPO, *_DISCRIMINATOR),
+    "gail": Method("reward.inputs", *_TRPO, *_DISCRIMINATOR),
     "gaifo": Method("states", *_TRPO, *_DISCRIMINATOR),
+    "airl": Method("actions", *_SAC, rewards.AIRLSettings, rewards.make_airl),
+    "gcl": Method("actions", *_SAC, rewards.AIRLSettings, rewards.make_airl),
     "bc": Method("actions", agents.ActorSettings, agents.make_cloning),
     "bco": Method("states", agents.BCOSettings, agents.make_cloning),
     "sac": Method("nothing", *_SAC, rewards.GACSettings),  # It shares GAC's presets.

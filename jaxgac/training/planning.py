@@ -19,6 +19,7 @@ from jaxgac.training.config import (
     HELD_OUT_FILE,
     MAX_SEED,
     MAX_STEPS,
+    REWARD_FOLDER,
     Config,
     DemoSummary,
     read_config,
@@ -28,7 +29,9 @@ from jaxgac.training.devices import Hardware
 from jaxgac.training.folder import holds_run
 from jaxgac.training.methods import WITHOUT_ACTIONS, describe_network, find_method, make_learner
 from jaxgac.training.presets import PRESETS, Flat, check_settings, flat_settings, flatten, read_preset
+from jaxgac.training.run import Run
 from jaxgac.training.settings import Settings
+from jaxgac.training.transfer import FrozenReward
 from jaxgac.types import EnvSpec
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "mujoco", "dm-control", "numpy")
@@ -48,6 +51,7 @@ class Request(NamedTuple):
     backend: str | None = None
     overrides: Mapping[str, Any] | None = None
     reward_network: Any = None
+    reward: str | os.PathLike | Run | None = None
 
 
 class Plan(NamedTuple):
@@ -55,6 +59,14 @@ class Plan(NamedTuple):
     demos: Demonstrations | None
     held_out: Demonstrations | None  # Kept only for a task without a reward.
     reward_network: Any
+    reward: FrozenReward | None
+
+    def write_inputs(self, folder: Path) -> None:
+        for demos, name in ((self.demos, DEMOS_FILE), (self.held_out, HELD_OUT_FILE)):
+            if demos:
+                demos.save(folder / name)
+        if self.reward:
+            self.reward.copy_to(folder)
 
 
 def plan_run(request: Request, folder: Path | None, hardware: Hardware) -> Plan:
@@ -73,7 +85,11 @@ def _new(request: Request, hardware: Hardware) -> Plan:
         )
     backend = "auto" if request.backend is None else request.backend
     simulator = make_simulator(task, backend)
-    if parts.reads == "nothing" and not simulator.has_reward:
+    if request.reward is not None and parts.reads != "nothing":
+        raise InputError(
+            f"{method} learns from demonstrations. To learn from a run's reward, add --method=sac."
+        )
+    if parts.reads == "nothing" and request.reward is None and not simulator.has_reward:
         raise InputError(f"{method} learns from the task's reward, and {task} has none.")
     # Hundreds of environments are no cheaper than a few where the host steps them one by one.
     hardware = dataclasses.replace(hardware, platform="cpu") if simulator.on_host else hardware
@@ -93,13 +109,14 @@ def _new(request: Request, hardware: Hardware) -> Plan:
 
     (demos, held_out), summary = _requested_demos(request, task, method, spec), None
     if demos is not None:
-        reads_actions = parts.reads == "actions" and settings.reward_inputs in ("state_action", None)
+        reads_actions = parts.reads == "actions" or settings.reward_inputs == "state_action"
         if demos.actions is None and reads_actions:
             raise InputError(
                 f"{demos.source} has no actions, which {method} needs. "
                 f"These methods learn from states alone: {', '.join(WITHOUT_ACTIONS)}."
             )
         summary = DemoSummary(demos.source, demos.episodes, demos.return_mean, demos.sha256())
+    frozen = None if request.reward is None else FrozenReward.open(request.reward, task, spec)
     config = Config(
         task=task,
         method=method,
@@ -112,9 +129,10 @@ def _new(request: Request, hardware: Hardware) -> Plan:
         demos=summary,
         hardware=hardware,
         reward_network=describe_network(request.reward_network),
+        reward=frozen.summary() if frozen else None,
         versions={"jaxgac": __version__} | {name: importlib.metadata.version(name) for name in _LIBRARIES},
     )
-    return Plan(config, demos, None if simulator.has_reward else held_out, request.reward_network)
+    return Plan(config, demos, None if simulator.has_reward else held_out, request.reward_network, frozen)
 
 
 def _resumed(request: Request, folder: Path) -> Plan:
@@ -159,12 +177,19 @@ def _resumed(request: Request, folder: Path) -> Plan:
             changes.append(
                 f"demos held other data ({config.demos.episodes} episodes of {config.demos.source})"
             )
+    frozen = FrozenReward.open(folder / REWARD_FOLDER, config.task, config.spec) if config.reward else None
+    if request.reward is not None:
+        other = FrozenReward.open(request.reward, config.task, config.spec).summary()
+        if not config.reward or other.sha256 != config.reward.sha256:
+            changes.append(
+                f"reward was {config.reward.source if config.reward else None}, with other weights"
+            )
     if changes:
         raise InputError(_refusal(folder, changes))
     steps = config.steps if request.steps is None else request.steps
     check_range("steps", steps, 1, MAX_STEPS)
     config = dataclasses.replace(config, steps=int(steps), format_version=FORMAT_VERSION)
-    return Plan(config, demos, read_demos(folder, HELD_OUT_FILE), request.reward_network)
+    return Plan(config, demos, read_demos(folder, HELD_OUT_FILE), request.reward_network, frozen)
 
 
 def _refusal(folder: Path, changes: list[str]) -> str:

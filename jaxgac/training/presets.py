@@ -6,11 +6,13 @@ Settings travel as flat dicts with dotted keys, such as `{"agent.discount": 0.99
 import dataclasses
 import functools
 import os
+import re
 import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxgac.agents import SACSettings
 from jaxgac.errors import InputError, check_name
 from jaxgac.files import read_toml
 from jaxgac.rewards import GACSettings
@@ -30,8 +32,8 @@ class Preset(NamedTuple):
     own: frozenset[str]  # The settings that do not just come from `fast`.
 
     def steps_of(self, task: str) -> int:
-        """A Gym task may be listed without its version."""
-        return self.steps.get(task, self.steps.get(task.partition("-v")[0], self.steps["default"]))
+        """A task may be listed without its version, or its change of dynamics."""
+        return self.steps.get(task, self.steps.get(re.split("-v|:", task)[0], self.steps["default"]))
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
@@ -50,7 +52,9 @@ def read_preset(preset: str | os.PathLike, accelerator: bool = False, method: st
         fast = _stacked(Preset({}, {}, frozenset()), _fast_layers(method, accelerator))
         return _only_of(method, fast._replace(own=frozenset()))
     if preset == "paper":  # It is one setting for all hardware.
-        published = [x.get("paper", {}) for x in _method_files(method)] or [_built_in("paper")]
+        published = [_built_in("paper")] * _on_sac(method) + [
+            x.get("paper", {}) for x in _method_files(method)
+        ]
         return _only_of(method, _stacked(read_preset("fast", method=method), published))
     if not (path := Path(preset).expanduser()).suffix and not path.is_file():
         check_name("preset", str(preset), PRESETS)
@@ -77,10 +81,12 @@ def _method_files(method: str) -> list[dict[str, Any]]:
 def _fast_layers(method: str, accelerator: bool) -> list[dict[str, Any]]:
     fast = _built_in("fast")
     larger = fast.pop("accelerator")
-    if files := _method_files(method):
-        shared = {name: fast[name] for name in ("steps", "loop")}
-        return [shared, *({name: x[name] for name in x if name != "paper"} for x in files)]
-    return [fast, larger] if accelerator else [fast]
+    shared = [fast, *[larger] * accelerator] if _on_sac(method) else [{x: fast[x] for x in ("steps", "loop")}]
+    return shared + [{name: x[name] for name in x if name != "paper"} for x in _method_files(method)]
+
+
+def _on_sac(method: str) -> bool:
+    return find_method(method).agent_settings is SACSettings
 
 
 def _stacked(bottom: Preset, layers: list[dict[str, Any]]) -> Preset:

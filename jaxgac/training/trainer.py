@@ -34,6 +34,7 @@ def train(
     out: str | os.PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     reward_network: Any = None,
+    reward: str | os.PathLike | Run | None = None,
     progress: bool = True,
 ) -> Run:
     """Trains a method on a task, or resumes the run in `out`.
@@ -42,8 +43,8 @@ def train(
 
     Args:
         task: a built-in task (`walker_walk` by default), `gymnasium/ID`, `brax/NAME` or `MODULE:FACTORY`.
-        method: `gac` (the default), `dac`, `gail` and `bc` imitate demonstrations; `opolo`, `dacfo`, `gaifo`
-            and `bco` do so without their actions; `sac` learns from the task's reward.
+        method: `gac` (the default), `airl`, `gcl`, `dac`, `gail` and `bc` imitate demonstrations; `opolo`,
+            `dacfo`, `gaifo` and `bco` do so without their actions; `sac` learns from a reward.
         preset: `fast` (the default), `paper`, or a TOML file.
         demos: anything that `load_demos` reads. By default, the task's bundled demonstrations.
         num_demos: how many episodes to use, from the first. By default one bundled, or all of `demos`.
@@ -53,13 +54,16 @@ def train(
         out: the run's folder. By default, a new one under `runs/`.
         overrides: settings that replace the preset's, such as `{"reward.estimator": "td"}`.
         reward_network: your own Flax module, from the reward's inputs to one logit.
+        reward: for `sac`, a run or its folder. The agent learns from that run's reward, frozen.
         progress: whether to draw a progress bar on standard error.
 
     Raises:
         InputError: before anything is compiled or written, if the request cannot be met.
         TrainingError: if learning diverges or a checkpoint cannot be saved.
     """
-    request = Request(task, method, preset, demos, num_demos, steps, seed, backend, overrides, reward_network)
+    request = Request(
+        task, method, preset, demos, num_demos, steps, seed, backend, overrides, reward_network, reward
+    )
     return _train([request], None if out is None else [Path(out).expanduser()], progress)[0]
 
 

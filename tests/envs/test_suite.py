@@ -10,7 +10,7 @@ from jaxgac import make_env
 from jaxgac.envs import registry
 from jaxgac.types import entries
 
-TASKS = [name for name in registry.TASKS if "_" in name]
+TASKS = [name for name in registry.TASKS if "_" in name and ":" not in name]
 SAMPLES = 48
 # Positions and rewards, then velocities, which reach 30 and change by as much in a step. Both backends hold
 # the state in float32; MJX also computes in it.

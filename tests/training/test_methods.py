@@ -42,6 +42,7 @@ def demonstrations(policy):
 def small(method, preset="fast", **changes):
     values = read_preset(preset, method=method).values
     narrow = {name: "16" for name in values if name.endswith("widths")}
+    narrow |= {name: 16 for name in values if name.endswith("width")}
     brief = {name: 64 for name in values if name.endswith((".every", "window")) and 64 < values[name] < 10**6}
     brief |= {name: 8 for name in values if name.endswith("updates") and values[name] > 8}
     sizes = {"loop.num_envs": 8, "loop.random_steps": 64, "loop.replay_size": 4_096, "loop.eval_episodes": 2}
@@ -54,7 +55,9 @@ def test_every_preset_is_whole_and_takes_the_bundled_demonstrations(method, pres
     config = dry_run(task="walker_walk", method=method, preset=preset)
     assert config.demos.episodes == 1
     assert (config.settings.reward is None) == (method in ("bc", "bco"))
-    assert config.settings.loop.demo_share == 0.25 * (preset == "fast" and method in ("opolo", "dac"))
+    assert config.settings.loop.demo_share == 0.25 * (
+        preset == "fast" and method in ("opolo", "dac", "airl", "gcl")
+    )
 
 
 def test_the_paper_preset_is_table_6():
@@ -78,7 +81,7 @@ def test_the_paper_preset_is_table_6():
     assert (inverse.every, inverse.updates, inverse.first_updates) == (1000, 100, 10_000)
 
 
-@pytest.mark.parametrize("method", ["bc", "dac", "gac", "gail"])
+@pytest.mark.parametrize("method", ["airl", "bc", "dac", "gac", "gail"])
 def test_a_method_that_needs_actions_names_those_that_do_not(method):
     states = dataclasses.replace(jaxgac.load_demos("walker_walk", 1), actions=None)
     with pytest.raises(InputError, match=rf"which {method} needs.*opolo, dacfo, gaifo, bco, gac --set"):
@@ -158,10 +161,10 @@ def test_the_paper_preset_trains_every_weight(method):
         assert np.isfinite(new[1]).all() and (old[1] != new[1]).any(), jax.tree_util.keystr(old[0])
 
 
-@pytest.mark.parametrize("method", ["dac", "gail"])
+@pytest.mark.parametrize("method", ["airl", "dac", "gail"])
 def test_a_positive_reward_does_not_pay_for_survival_that_was_not_shown(method):
     demos = demonstrations(lambda x: jnp.full_like(x, 0.8))
-    changes = {"agent.average_rate": 0.05} if method == "dac" else {}
+    changes = {"agent.average_rate": 0.05} if method != "gail" else {}
     learner, _, model = train_in_loop(method, "fast", demos, 8_000, **changes)
     played = demonstrations(lambda x: learner.act(model, x))
     assert played.terminals.sum() == 8
