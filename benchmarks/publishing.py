@@ -1,9 +1,11 @@
-"""Keeps each run's result in results/, and writes tables into docs/benchmarks.md."""
+"""Keeps each run's result in results/, and writes tables and figures for docs/benchmarks.md."""
 
+import contextlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from jaxgac.files import write_text
 
@@ -29,3 +31,18 @@ def write_table(marker: str, rows: Sequence[Sequence[str]]) -> None:
     place = rf"(?<=<!-- {marker} -->\n).*(?=<!-- /{marker} -->)"
     write_text(DOCS, re.sub(place, table, DOCS.read_text(), flags=re.S))
     print(table)
+
+
+@contextlib.contextmanager
+def chart(name: str, panels: int = 1) -> Iterator[Sequence[Any]]:
+    """Yields axes side by side, and saves them in the docs with the last one's legend."""
+    import matplotlib  # The other benchmarks run without it.
+    from matplotlib.figure import Figure
+
+    from jaxgac.outputs.figures import STYLE
+
+    with matplotlib.rc_context(STYLE):
+        figure = Figure((10, 3.8), layout="constrained")
+        yield (axes := figure.subplots(1, panels, squeeze=False)[0])
+        figure.legend(*axes[-1].get_legend_handles_labels(), loc="outside right center")
+        figure.savefig(DOCS.parent / "media" / f"{name}.png", dpi=100)
