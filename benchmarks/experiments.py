@@ -13,7 +13,7 @@ from jaxgac.training.config import read_config
 from jaxgac.training.metrics import read_metrics
 from jaxgac.training.run import read_result
 
-SEEDS = [200, 201, 202]  # No setting was chosen from these.
+SEEDS = [300, 301, 302]  # No setting was chosen from these.
 
 
 def arguments(description: str, name: str) -> argparse.Namespace:

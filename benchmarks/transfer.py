@@ -3,8 +3,8 @@
     python -m benchmarks.transfer [PATTERN...] [--out=runs/transfer]
 
 First each method learns a reward of the state from ten demonstrations of the plain task. Then a new SAC agent
-learns from that reward alone, in each matching experiment (such as `walker_walk:stiff/gac`) that is not yet in
-results/transfer.json. In `TASK/true` it has the task's own reward.
+learns from that reward alone, in each matching experiment (such as `walker_walk:stiff/gac`) that is not yet
+in results/transfer.json. In `TASK/true` it has the task's own reward.
 """
 
 from pathlib import Path

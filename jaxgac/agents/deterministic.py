@@ -51,5 +51,7 @@ class Actor:
     def descend(self, state: ActorState, grads: PyTree) -> ActorState:
         updates, optimizer = self._optimizer.update(grads, state.optimizer)
         params = optax.apply_updates(state.params, updates)
-        average = optax.incremental_update(params, state.average, self._settings.average_rate)
+        # Early on the average reaches back over about a fifth of the run, so that it never lags far behind.
+        rate = jnp.maximum(self._settings.average_rate, 4 / (optax.tree.get(optimizer, "count") + 3))
+        average = optax.incremental_update(params, state.average, rate)
         return ActorState(params, average, optimizer)

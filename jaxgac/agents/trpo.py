@@ -58,6 +58,7 @@ class TRPOState(NamedTuple):
 
 def advantages(steps: Transition, values: Array, next_values: Array, discount: float, decay: float) -> Array:
     """Generalised advantages over [time, ...]. Every end cuts them, and a time limit keeps its value."""
+    assert steps.reward is not None
     errors = steps.reward + jnp.where(steps.terminated, 0, discount * next_values) - values
     carried = jnp.where(steps.terminated | steps.truncated, 0, discount * decay)
 

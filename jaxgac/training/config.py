@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic
+from typing import Generic
 
 from jaxgac.data.demos import Demonstrations
 from jaxgac.data.loading import load_demos
@@ -79,12 +79,7 @@ def read_config(folder: Path) -> Config:
     if not path.is_file():
         cause = f"it has no {CONFIG_FILE}" if folder.exists() else "it does not exist"
         raise InputError(f"{folder} is not a run: {cause}.")
-    return read_versioned(path, _config_class, FORMAT_VERSION)
-
-
-def _config_class(stored: dict) -> Any:
-    method = find_method(stored["method"])
-    return Config[method.agent_settings, method.reward_settings]  # type: ignore[name-defined]
+    return read_versioned(path, lambda stored: find_method(stored["method"]).bind(Config), FORMAT_VERSION)
 
 
 def read_demos(folder: Path, name: str = DEMOS_FILE) -> Demonstrations | None:

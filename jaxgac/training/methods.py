@@ -23,6 +23,10 @@ class Method(NamedTuple):
     reward_settings: type | None = None
     make_reward: Callable[..., RewardLearner] | None = None
 
+    def bind(self, generic: Any) -> Any:
+        """`Settings` or `Config`, with this method's classes for its parameters."""
+        return generic[self.agent_settings, self.reward_settings]
+
 
 _SAC, _TD3 = (agents.SACSettings, agents.make_sac), (agents.TD3Settings, agents.make_td3)
 _TRPO = agents.TRPOSettings, agents.make_trpo

@@ -142,8 +142,7 @@ def check_settings(values: Flat, method: str = "gac") -> Settings:
         *path, leaf = name.split(".")
         functools.reduce(lambda node, section: node.setdefault(section, {}), path, tree)[leaf] = value
     try:
-        kind: Any = Settings[sections["agent"], sections["reward"]]  # type: ignore[index, valid-type]
-        settings = pydantic.TypeAdapter(kind).validate_python(tree)
+        settings: Settings = pydantic.TypeAdapter(find_method(method).bind(Settings)).validate_python(tree)
     except pydantic.ValidationError as errors:
         error = errors.errors()[0]
         name = ".".join(part for part in error["loc"] if isinstance(part, str))

@@ -19,7 +19,7 @@ def load_model(name: str, old: bool) -> mujoco.MjModel:
 def _age(model: mujoco.MjModel) -> None:
     """Undoes the two changes since MuJoCo 2.0 that these models feel."""
     model.geom_margin[:] /= 2  # Two geoms' margins are now added, where one used to count.
-    for body in np.flatnonzero(model.body_mass):
+    for body in np.flatnonzero(model.body_mass).tolist():
         _weigh_capsules_as_cylinders(model, body)
 
 

@@ -8,6 +8,7 @@ import collections
 import functools
 import math
 import queue
+from typing import Any
 
 import jax.numpy as jnp
 import mujoco
@@ -33,7 +34,7 @@ class _Engine:
         self._batch = Batch(task.model, size, threads, persistent=self._forces is not None)
         self._blank = self._batch.state.copy()
         self._inputs = [self._batch.bind(name) for name in (*STATE_FIELDS, "ctrl")]
-        self._outputs = [
+        self._outputs: list[Any] = [
             self._forces if name == "cfrc_ext" else self._batch.bind(name) for name in field_shapes(task)
         ]
 
