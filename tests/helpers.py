@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+import pytest
 from jax.flatten_util import ravel_pytree
 
 from jaxgac.envs.task import Task
@@ -39,6 +40,12 @@ def command(*arguments, **options):
     """Runs the command line in a new process."""
     argv = [sys.executable, "-m", "jaxgac", *map(str, arguments)]
     return subprocess.run(argv, capture_output=True, text=True, check=False, **options)
+
+
+def on_both_backends(tasks, always_on_mjx):
+    """Test cases. MJX compiles for so long that on other tasks it is left to `-m exhaustive`."""
+    rarely = {task: () if task in always_on_mjx else pytest.mark.exhaustive for task in tasks}
+    return [(task, "native") for task in tasks] + [pytest.param(x, "mjx", marks=rarely[x]) for x in tasks]
 
 
 def with_devices(count):

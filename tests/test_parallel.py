@@ -11,9 +11,9 @@ from jax.sharding import PartitionSpec as P
 from jaxgac import load_settings
 from jaxgac.data.normalizer import Normalizer
 from jaxgac.data.replay import Replay
-from jaxgac.parallel import anywhere, mean_gradient
+from jaxgac.parallel import DeviceSource, anywhere, mean_gradient
 from jaxgac.training.methods import make_learner
-from jaxgac.types import Batch, EnvSpec
+from jaxgac.types import Batch, EnvSpec, Experience
 from tests.helpers import TINY, transitions
 
 DEVICES, KEY = 4, jax.random.key(0)
@@ -82,6 +82,35 @@ def test_each_reward_estimator(estimator):
         state, tracked = learner.reward.track(model.reward, *arguments)
         state, metrics = learner.reward.update(state, *arguments)
         return state.optimizer, state.estimator and state.estimator.q_gradient_optimizer, tracked, metrics
+
+    split = jax.jit(jax.vmap(lambda *sides: update(*sides, "d"), axis_name="d"))(*stores)
+    assert_replicas_match(split, jax.jit(update)(*map(Joined, stores)))
+
+
+@pytest.mark.parametrize("method", ["opolo", "gail"])
+def test_the_other_agents_and_the_discriminator(method):
+    narrow = {"reward.widths": "8", "reward.standardize": "both", "reward.updates": 1}
+    narrow |= (
+        {"agent.value_epochs": 1, "agent.batch_size": 160, "agent.widths": "8"} if method == "gail" else {}
+    )
+    learner = make_learner(method, load_settings("fast", narrow, method=method), SPEC)
+    agent, model = learner.agent, jax.jit(learner.init)(KEY)
+    stores = [jax.tree.map(lambda *x: np.stack(x), *(store() for _ in range(DEVICES))) for _ in range(2)]
+
+    def update(own, shown, axis_name=None):
+        sides = DeviceSource(own, axis_name), DeviceSource(shown, axis_name)
+        steps = sides[0].sample(KEY, 160).at(0)
+        steps = steps._replace(reward=steps.action[:, 0])
+        batch = Batch(*steps[:3], 0.9 * ~steps.terminated, steps.next_observation)
+        experience = Experience(sides[1], lambda *_: batch, lambda: jax.tree.map(lambda x: x[None], steps))
+        after, metrics = agent.learn(model.agent, experience, KEY, axis_name)
+        if agent.study:
+            studied = agent.study.step(model.agent, sides[0], KEY, axis_name)[0].inverse
+            after = after.actor.optimizer, after.critic_optimizer, studied.moments, studied.optimizer
+        else:
+            after = after.policy, after.value_optimizer
+        reward, _ = learner.reward.update(model.reward, None, own, shown, KEY, axis_name)
+        return after, metrics, reward.moments, reward.optimizer
 
     split = jax.jit(jax.vmap(lambda *sides: update(*sides, "d"), axis_name="d"))(*stores)
     assert_replicas_match(split, jax.jit(update)(*map(Joined, stores)))

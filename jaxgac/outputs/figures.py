@@ -48,7 +48,8 @@ def rewards(groups: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
     figure, axes = _axes(4.4, 3.6)
     for name, (true, learned) in groups.items():
         axes.scatter(true, learned, 7, alpha=0.4, linewidths=0, label=name, rasterized=True)
-    axes.set(xlabel="true reward", ylabel="learned reward", ylim=(0, max(1, axes.get_ylim()[1])))
+    axes.set(xlabel="true reward", ylabel="learned reward")
+    axes.set_ylim(min(0, axes.dataLim.y0), max(1, axes.dataLim.y1))
     figure.legend(loc="outside upper center", ncols=3, markerscale=2.5, columnspacing=0.6, handletextpad=0)
     return figure
 

@@ -121,7 +121,8 @@ def _fitting_tasks(demos: Demonstrations) -> list[str]:
     mujoco.set_mju_user_warning(
         lambda text: None
     )  # It would print, and write a log in the working directory.
-    for task in (*TASKS, *(f"gymnasium/{name}" for name in newest.values())):
+    plain = [name for name in TASKS if ":" not in name]
+    for task in (*plain, *(f"gymnasium/{name}" for name in newest.values())):
         with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
             fit_to_task(demos, task, make_simulator(task).spec)
             fitting.append(task)

@@ -178,6 +178,8 @@ def _resumed(request: Request, folder: Path) -> Plan:
                 f"demos held other data ({config.demos.episodes} episodes of {config.demos.source})"
             )
     frozen = FrozenReward.open(folder / REWARD_FOLDER, config.task, config.spec) if config.reward else None
+    if frozen and config.reward and frozen.summary().sha256 != config.reward.sha256:
+        raise InputError(f"{folder / REWARD_FOLDER} has changed since the run began. Put the original back.")
     if request.reward is not None:
         other = FrozenReward.open(request.reward, config.task, config.spec).summary()
         if not config.reward or other.sha256 != config.reward.sha256:

@@ -128,7 +128,7 @@ class Run:
         action: ArrayLike | None = None,
         next_observation: ArrayLike | None = None,
     ) -> Array:
-        """The learned reward. GAC's lies in (0, 1), and a discriminator's is positive.
+        """The learned reward. GAC's lies in (0, 1).
 
         A `state_next` reward needs `next_observation`. A `state` reward is that of `next_observation` when it
         is given, as in training, and otherwise that of `observation`. Neither reads `action`.
@@ -212,10 +212,7 @@ class Run:
     def scored_policy(self) -> Policy:
         """The noisy policy whose Bellman score `score` is, on standardised observations."""
         if not (self.reward_learner.scorer and self.learner.agent.policy):
-            raise InputError(
-                f"A Bellman score is that of a maximum-entropy policy, which {self.config.method} does not "
-                "learn. Train with --method=gac."
-            )
+            raise InputError(f"{self.config.method} learns no Bellman scores. Train with --method=gac.")
         return self.learner.agent.policy(self.model.agent)
 
     @functools.cached_property

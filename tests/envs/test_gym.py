@@ -8,6 +8,7 @@ import pytest
 
 from jaxgac import InputError, load_demos, make_env
 from jaxgac.envs import TASKS
+from tests.helpers import on_both_backends
 
 SAMPLES = 64
 # Each task's tag in the authors' file names, its total mass under mujoco-py, and its unobserved positions.
@@ -45,8 +46,9 @@ def reference_steps(task, cone):
     return jax.tree.map(lambda *x: np.stack(x), *rows)
 
 
-@pytest.mark.parametrize("backend", ["native", "mjx"])
-@pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.parametrize(
+    ("name", "backend"), on_both_backends(RECORDED, always_on_mjx=["InvertedDoublePendulum"])
+)
 def test_one_step_equals_gymnasium(name, backend):
     task = TASKS[f"{name}-v5"]()
     if (name, backend) == ("Ant", "mjx"):
@@ -85,9 +87,7 @@ def state_of(name, observations):
     return {"qpos": whole[:, : model.nq], "qvel": whole[:, model.nq : model.nq + model.nv]}
 
 
-@pytest.mark.parametrize(
-    ("name", "backend"), [*((name, "native") for name in RECORDED), ("HalfCheetah", "mjx")]
-)
+@pytest.mark.parametrize(("name", "backend"), on_both_backends(RECORDED, always_on_mjx=[]))
 def test_v2_repeats_the_recorded_transitions(name, backend, data_file):
     assert TASKS[f"{name}-v2"]().model.body_mass.sum() == pytest.approx(RECORDED[name][1], abs=1e-5)
     demos = recorded(data_file, name)

@@ -9,6 +9,7 @@ from dm_control import suite
 from jaxgac import make_env
 from jaxgac.envs import registry
 from jaxgac.types import entries
+from tests.helpers import on_both_backends
 
 TASKS = [name for name in registry.TASKS if "_" in name and ":" not in name]
 SAMPLES = 48
@@ -47,12 +48,7 @@ def reference_steps(task):
     return jax.tree.map(lambda *x: np.stack(x), *rows)
 
 
-# The walkers share their physics and observations, and so do the fish.
-@pytest.mark.parametrize(
-    ("task", "backend"),
-    [(task, "native") for task in TASKS]
-    + [(task, "mjx") for task in TASKS if task not in ("walker_stand", "fish_upright")],
-)
+@pytest.mark.parametrize(("task", "backend"), on_both_backends(TASKS, always_on_mjx=["walker_walk"]))
 def test_one_step_equals_dm_control(task, backend):
     before, action, expected = reference_steps(task)
     env = make_env(task, SAMPLES, backend)

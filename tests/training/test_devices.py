@@ -107,12 +107,13 @@ def test_seeds_in_one_program_are_the_runs_that_they_would_be_alone(gac_run, tmp
     [
         ("fast", {}, Hardware("cpu", 4), (8, 4, "native")),
         ("paper", {}, Hardware("cpu", 4), (4, 4, "native")),
-        ("paper", {}, Hardware("gpu", 1), (1, 1, "mjx")),
+        ("paper", {}, Hardware("gpu", 1), (1, 1, "native")),
         ("fast", {}, Hardware("tpu", 512), (512, 32, "mjx")),
-        ("fast", {"loop.num_envs": 3}, Hardware("gpu", 2), (3, 16, "mjx")),
+        ("fast", {"loop.num_envs": 3}, Hardware("gpu", 2), (3, 16, "native")),
     ],
 )
-def test_presets_are_sized_for_the_hardware(preset, overrides, hardware, expected):
+def test_presets_are_sized_for_the_hardware(preset, overrides, hardware, expected, monkeypatch):
+    monkeypatch.setattr("jaxgac.envs.registry.usable_cores", lambda: 8)
     config = plan_run(Request(preset=preset, overrides=overrides), None, hardware).config
     assert (config.settings.loop.num_envs, config.settings.loop.updates, config.backend) == expected
 

@@ -117,7 +117,7 @@ def test_opolo_is_the_same_without_the_actions_and_across_a_resume(tmp_path):
         "observation",
         "next_observation",
     )
-    with pytest.raises(InputError, match="maximum-entropy policy, which opolo does not learn"):
+    with pytest.raises(InputError, match="opolo learns no Bellman scores"):
         whole.score(x, demos.actions)
     with pytest.raises(InputError, match="method was 'opolo', not 'dac'"):
         jaxgac.train(TASK, "dac", out=whole.path)

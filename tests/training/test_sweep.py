@@ -1,10 +1,12 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 import jaxgac
 from jaxgac import InputError
+from jaxgac.envs import TASKS
 from jaxgac.training import sweep
 from jaxgac.training.devices import Hardware
 from jaxgac.training.grid import read_grid
@@ -79,3 +81,13 @@ def test_each_gpu_gets_its_own_jobs(monkeypatch):
         {"CUDA_VISIBLE_DEVICES": "2"},
         {"CUDA_VISIBLE_DEVICES": "5"},
     ]
+
+
+def test_the_papers_sweep_files_are_whole():
+    paths = list((Path(jaxgac.__file__).parent / "configs" / "sweeps").glob("*.toml"))
+    assert paths
+    for path in paths:
+        cells = read_grid(path)
+        assert {cell.request.task for cell in cells} <= set(TASKS)
+        for cell in cells:
+            jaxgac.load_settings(cell.request.preset, cell.request.overrides, method=cell.request.method)
