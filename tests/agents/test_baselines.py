@@ -27,7 +27,9 @@ def repeat(update, state, times):
 
 @pytest.mark.parametrize(("method", "make"), [("dac", make_td3), ("opolo", make_opolo)])
 def test_the_actor_finds_the_best_action_of_a_bandit(method, make):
-    agent = make(load_settings(overrides=SMALL | {"agent.learning_rate": 5e-3}, method=method).agent, SPEC)
+    # OPOLO's optimum is the reward's only as the weight of its divergence from the buffer vanishes.
+    overrides = SMALL | {"agent.learning_rate": 5e-3} | ({"agent.alpha": 1e-3} if method == "opolo" else {})
+    agent = make(load_settings(overrides=overrides, method=method).agent, SPEC)
     batch = Batch(X, ACTION, -np.square(ACTION - X / 2)[:, 0], np.zeros(256, np.float32), X)
     state, _ = repeat(lambda state, key: agent.update(state, batch, key), agent.init(KEY), 1_500)
     assert np.abs(agent.act(state, X) - X / 2).mean() < 0.06

@@ -9,6 +9,7 @@ from scipy import integrate, stats
 from jaxgac import load_settings
 from jaxgac.agents import make_sac, tanh_gaussian
 from jaxgac.agents.sac import soft_target
+from jaxgac.networks import make_residual
 from jaxgac.networks.mlp import layer_norm, make_mlp
 from jaxgac.types import Batch, EnvSpec
 from tests.helpers import relative_error
@@ -55,10 +56,29 @@ def test_layer_norm_and_its_gradient():
     check_grads(layer_norm, (x,), order=1, modes=["rev"])
 
 
-@pytest.mark.parametrize("preset", ["fast", "paper"])
-def test_it_solves_a_two_step_problem(preset):
+def test_the_residual_network_is_simbas():
+    network, x = make_residual(3, 8, 2, 1), np.random.default_rng(0).normal(size=(5, 3))
+    params = jax.jit(network.init)(jax.random.key(0))
+
+    def dense(name, x):
+        return x @ params[name]["kernel"] + params[name]["bias"]
+
+    hidden = dense("embedding", x)
+    for block in range(2):
+        wide = dense(f"up_{block}", stats.zscore(hidden, axis=1))
+        hidden += dense(f"down_{block}", np.maximum(wide, 0))
+    assert wide.shape == (5, 32)
+    np.testing.assert_allclose(network.apply(params, x), dense("output", stats.zscore(hidden, 1)), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [("fast", {}), ("paper", {}), ("fast", {"agent.residual": True, "agent.critic_width": 16})],
+)
+def test_it_solves_a_two_step_problem(preset, changes):
     """At x = 0 any action pays 1. At x = 1, which follows and is the end, the best action, 0.5, pays 0."""
-    settings = load_settings(preset, SMALL | {"agent.target_rate": 0.05, "agent.entropy_per_action": -1})
+    changes = SMALL | {"agent.target_rate": 0.05, "agent.entropy_per_action": -1} | changes
+    settings = load_settings(preset, changes)
     agent = make_sac(settings.agent, SPEC)
 
     def step(state, key):

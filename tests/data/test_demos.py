@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from jaxgac import InputError, load_demos, make_env
+from jaxgac.data.demos import bundled_demos
 from jaxgac.data.expert import expert_replay, fit_to_task, remarks
-from jaxgac.envs import TASKS
 from jaxgac.types import EnvSpec
 from tests.helpers import assert_same_bits
 
@@ -109,7 +109,7 @@ def test_another_task_and_terminals_that_a_task_cannot_have_are_reported():
     assert (steps.terminated.any(), np.flatnonzero(steps.truncated).tolist()) == (False, [2, 4, 6])
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", bundled_demos())
 def test_bundled_demonstrations_are_expert_episodes_of_the_task(task):
     demos = load_demos(task)
     assert (demos.episodes, demos.transitions, demos.task) == (10, 10_000, task)

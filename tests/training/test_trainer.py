@@ -62,7 +62,7 @@ def test_rows_and_files_of_a_run(gac_run):
     config = json.loads((gac_run.path / "config.json").read_text())
     assert config["demos"]["sha256"] == jaxgac.load_demos("cartpole_swingup", 1).sha256()
     assert config["spec"]["observation_layout"] == [["position", 3], ["velocity", 2]]
-    assert (config["format_version"], config["versions"]["jax"]) == (2, jax.__version__)
+    assert (config["format_version"], config["versions"]["jax"]) == (3, jax.__version__)
 
 
 def test_repeating_a_finished_run_changes_nothing(gac_run, copy):
