@@ -84,10 +84,11 @@ def test_each_gpu_gets_its_own_jobs(monkeypatch):
 
 
 def test_the_papers_sweep_files_are_whole():
-    paths = list((Path(jaxgac.__file__).parent / "configs" / "sweeps").glob("*.toml"))
-    assert paths
-    for path in paths:
-        cells = read_grid(path)
+    folder = Path(jaxgac.__file__).parent / "configs" / "sweeps"
+    grids = {path.stem: read_grid(path) for path in folder.glob("*.toml")}
+    sources = {cell.folder(Path("runs/transfer_rewards"), 0) for cell in grids["transfer_rewards"]}
+    assert {Path(cell.request.reward) for cell in grids["transfer"]} == sources
+    for cells in grids.values():
         assert {cell.request.task for cell in cells} <= set(TASKS)
         for cell in cells:
             jaxgac.load_settings(cell.request.preset, cell.request.overrides, method=cell.request.method)
