@@ -49,7 +49,7 @@ def grid(experiment: str, out: Path) -> dict:
         "task": f"{task}-v2",
         "demos": demos,
         "steps": steps,
-        "set.loop.eval_every": steps // (8 if task in COMPARED else 4),
+        "set.loop.eval_every": steps // 8,
     }
 
 

@@ -33,7 +33,7 @@ TASKS: dict[str, Callable[[], Task]] = {
     "walker_stand": walker.stand,
     "walker_walk": walker.walk,
     "walker_walk:slippery": functools.partial(changes.slippery, walker.walk, 0.05),
-    "walker_walk:stiff": functools.partial(changes.stiff, walker.walk, 0.5),
+    "walker_walk:stiff": functools.partial(changes.stiff, walker.walk, 0.4),
     **GYM_TASKS,
 }
 BACKENDS = ("auto", "mjx", "native")
