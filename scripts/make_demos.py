@@ -61,7 +61,7 @@ HARD = {
 STEADY = QUICK | {"agent.critic_width": 128, "agent.batch_size": 128, "agent.average_rate": 0.002}
 EXPERTS = {
     "ball_in_cup_catch": Expert(900, 64_000, 0, STEADY),
-    "finger_spin": Expert(900, 160_000, 1, {"loop.num_envs": 8, "agent.average_rate": 0.002}),
+    "finger_spin": Expert(900, 256_000, 1, {"loop.num_envs": 8, "agent.average_rate": 0.002}),
     "fish_upright": Expert(900, 384_000, 0, STEADY | {"agent.discount": 0.98}),
     "fish_swim": Expert(750, 1_536_000, 0, HARD),
     "hopper_stand": Expert(900, 768_000, 0, HARD),

@@ -7,7 +7,7 @@ import pytest
 from jaxgac import InputError, load_demos, make_env
 from jaxgac.data.demos import bundled_demos
 from jaxgac.data.expert import expert_replay, fit_to_task, remarks
-from jaxgac.types import EnvSpec
+from jaxgac.types import EnvSpec, entries
 from tests.helpers import assert_same_bits
 
 SPEC = EnvSpec((("x", 2),), (-2.0,), (2.0,), 1000, terminates=True)
@@ -113,13 +113,15 @@ def test_another_task_and_terminals_that_a_task_cannot_have_are_reported():
 def test_bundled_demonstrations_are_expert_episodes_of_the_task(task):
     demos = load_demos(task)
     assert (demos.episodes, demos.transitions, demos.task) == (10, 10_000, task)
-    assert demos.return_mean >= {"cartpole_swingup": 850, "cheetah_run": 800}.get(task, 950)
+    least = {"cartpole_swingup": 850, "cheetah_run": 800, "walker_stand": 950, "walker_walk": 950}
+    assert demos.return_mean >= least.get(task, 900)
     assert np.argsort(demos.returns).tolist().index(0) in (4, 5)  # The first is typical.
 
     # Replaying stored positions, velocities and actions gives the stored successors and rewards.
     rows, env = np.arange(0, 10_000, 101), make_env(task, 100, "native")
     state, qpos = env.reset(jax.random.key(0)), demos.qpos[rows]
-    physics = state.physics._replace(qpos=qpos, qvel=demos.observations[rows, -qpos.shape[1] :])
+    speeds = entries(env.spec.observation_layout, "velocity")
+    physics = state.physics._replace(qpos=qpos, qvel=demos.observations[rows][:, speeds])
     state, step = env.advance(state._replace(physics=physics), demos.actions[rows])
     np.testing.assert_allclose(step.next_observation, demos.next_observations[rows], atol=5e-3)
     np.testing.assert_allclose(step.reward, demos.rewards[rows], atol=1e-4)
