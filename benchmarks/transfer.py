@@ -74,7 +74,7 @@ def publish() -> None:
             "Unchanged policy",
             "True reward",
             "`gac`",
-            "Share of the aim's base",
+            "Share",
             "`airl`",
             "`gcl`",
             "The paper's GAC",

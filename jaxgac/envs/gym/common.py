@@ -13,7 +13,10 @@ from jaxgac.types import Array, Key
 
 def load_model(name: str, old: bool) -> mujoco.MjModel:
     path = importlib.resources.files("gymnasium") / "envs" / "mujoco" / "assets" / f"{name}.xml"
-    return compile_model(mujoco.MjSpec.from_file(str(path)), _age if old else None)
+    model = compile_model(mujoco.MjSpec.from_file(str(path)), _age if old else None)
+    # A plane's size only limits its picture, off which an expert would soon run.
+    model.geom_size[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE, :2] = 0
+    return model
 
 
 def _age(model: mujoco.MjModel) -> None:
