@@ -4,7 +4,7 @@
 
 First each method learns a reward of the state from ten demonstrations of the plain task. Then a new SAC agent
 learns from that reward alone, in each matching experiment (such as `walker_walk:stiff/gac`) that is not yet
-in results/transfer.json. In `TASK/true` it has the task's own reward.
+in results/transfer.json. `TASK/true` has the task's own reward, and `TASK/bare` GAC's without anchors.
 """
 
 from pathlib import Path
@@ -25,12 +25,12 @@ TASKS = {
     "cheetah_run:slippery": 804,
     "cheetah_run:stiff": 650,
 }
-REWARDS = {"true": 2, "gac": 2, "airl": 1, "gcl": 1}  # And their seeds.
+REWARDS = {"true": 2, "gac": 2, "bare": 2, "airl": 1, "gcl": 1}  # And their seeds.
 SEEDS = {
     f"{task}/{name}": seeds
     for name, seeds in REWARDS.items()
     for task in TASKS
-    if TASKS[task] or name == "gac"
+    if TASKS[task] or name in ("gac", "bare")
 }
 
 
@@ -50,6 +50,8 @@ def source(task: str, method: str, out: Path) -> jaxgac.Run:
 def grid(experiment: str, out: Path) -> dict:
     task, name = experiment.split("/")
     keys = {"task": task, "method": "sac", "steps": STEPS, "set.loop.eval_every": STEPS // 6}
+    if name == "bare":
+        name, keys = "gac", keys | {"set.reward.anchors": 0}
     return keys if name == "true" else keys | {"reward": str(source(task, name, out).path)}
 
 
@@ -75,6 +77,7 @@ def publish() -> None:
             "True reward",
             "`gac`",
             "Share",
+            "`gac`, no anchors",
             "`airl`",
             "`gcl`",
             "The paper's GAC",

@@ -77,6 +77,7 @@ class GACSettings:
     hide: Names = ()
     buffer_share: Share = 0.0
     penalty_inputs: Count = 1
+    anchors: Annotated[int, Limits(ge=0, le=2**16)] = 0
 
 
 class GACState(NamedTuple):

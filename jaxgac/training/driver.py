@@ -49,7 +49,7 @@ class _Driver:
             )
         learner = make_learner(config.method, settings, config.spec, plan.reward_network)
         demos = expert_replay(plan.demos, config.spec) if plan.demos else None
-        loop = Loop(settings, env, learner, pay=plan.reward.pay if plan.reward else None)
+        loop = Loop(settings, env, learner, pay=plan.reward.payer(settings) if plan.reward else None)
         self.program = program = Program(loop, demos, self.devices, len(journals))
         compared = (None, None) if env.simulator.has_reward else (plan.demos, plan.held_out)
         # A few episodes take seconds longer on an accelerator than on its host.

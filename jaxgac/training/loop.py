@@ -43,7 +43,7 @@ class Loop:
     env: Env
     learner: Learner
     axis_name: str | None = None  # Of the devices that share the environments, the replay buffer and batches.
-    pay: Callable[[Transition, float], Array] | None = None  # A frozen reward, of raw steps and the discount.
+    pay: Callable[[Transition], Array] | None = None  # A frozen reward, of raw steps.
 
     @property
     def random_iterations(self) -> int:
@@ -138,7 +138,7 @@ class Loop:
         # A Gaussian policy needs its draw as it was, so that is stored, and only the task gets it clipped.
         env_state, row = self.env.step(env_state, self.env.spec.to_task_units(jnp.clip(action, -1, 1)))
         # In imitation and transfer, the task's own reward goes no further than this line.
-        reward = self.pay(row, self.settings.agent.discount) if self.pay else row.reward
+        reward = self.pay(row) if self.pay else row.reward
         return env_state, row._replace(action=action, reward=None if self.learner.imitates else reward)
 
     def _normalizer(

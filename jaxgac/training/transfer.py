@@ -4,14 +4,19 @@ import dataclasses
 import hashlib
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import jax
 import numpy as np
 
+from jaxgac.data.expert import expert_replay
 from jaxgac.errors import InputError
-from jaxgac.training.config import CONFIG_FILE, REWARD_FOLDER, RewardSummary
+from jaxgac.rewards.anchors import make_nearness
+from jaxgac.rewards.inputs import make_inputs
+from jaxgac.training.config import CONFIG_FILE, DEMOS_FILE, REWARD_FOLDER, RewardSummary
 from jaxgac.training.run import Run, load
+from jaxgac.training.settings import Settings
 from jaxgac.types import Array, EnvSpec, Transition, absorbed_steps
 
 
@@ -28,6 +33,10 @@ class FrozenReward:
                 "Wrap the environment with jaxgac.with_reward instead."
             )
         run.reward_learner  # noqa: B018  Refuses a run that has no reward.
+        if not run.demos:
+            raise InputError(
+                f"{run.path} has lost its {DEMOS_FILE}, which is part of its reward for a new agent."
+            )
         own, reads_actions = run.config.spec, run.config.settings.reward_inputs == "state_action"
         if own.observation_layout != spec.observation_layout or (
             reads_actions and own.action_size != spec.action_size
@@ -40,7 +49,9 @@ class FrozenReward:
         return cls(run)
 
     def summary(self) -> RewardSummary:
-        digest, run = hashlib.sha256(), self.run
+        run = self.run
+        assert run.demos
+        digest = hashlib.sha256(run.demos.sha256().encode())
         for leaf in jax.tree.leaves((run.reward_parameters, run.model.normalizer)):
             digest.update(np.asarray(leaf).tobytes())
         return RewardSummary(str(run.path), run.config.method, run.config.task, digest.hexdigest())
@@ -50,17 +61,42 @@ class FrozenReward:
         checkpoint, copy = Path("checkpoints", str(self.run.env_steps)), folder / REWARD_FOLDER
         shutil.rmtree(copy, ignore_errors=True)  # Left by a run that was killed as it began.
         shutil.copytree(self.run.path / checkpoint, copy / checkpoint, ignore=shutil.ignore_patterns("loop"))
-        shutil.copyfile(self.run.path / CONFIG_FILE, copy / CONFIG_FILE)
+        for name in (DEMOS_FILE, CONFIG_FILE):
+            shutil.copyfile(self.run.path / name, copy / name)
 
-    def pay(self, steps: Transition, discount: float) -> Array:
-        """For raw steps in the task's own units. A terminal also pays for the absorbing state after it."""
-        reads_actions = self.run.config.settings.reward_inputs == "state_action"
-        reward = self.run.reward(
-            steps.observation, steps.action if reads_actions else None, steps.next_observation
-        )
-        return reward + absorbed_steps(steps, discount) * self._absorbing
+    def payer(self, settings: Settings) -> Callable[[Transition], Array]:
+        """The reward of raw steps in the task's own units, for a new run with these settings.
 
-    @property
-    def _absorbing(self) -> float:
-        with jax.ensure_compile_time_eval():
-            return self.run.absorbing_reward or 0.0
+        Adversarial training leaves a reward flat, or wrong, where its own policy had stopped going. So with
+        anchors it falls towards its floor away from the demonstrations.
+        """
+        run, count = self.run, settings.reward.anchors
+        spec, source = run.config.spec, run.config.settings.reward
+        absorbing = run.absorbing_reward or 0.0
+
+        def learned(steps: Transition) -> Array:
+            action = steps.action if source.inputs == "state_action" else None
+            return run.reward(steps.observation, action, steps.next_observation)
+
+        def inputs(steps: Transition) -> Array:
+            """For actions in [-1, 1]."""
+            steps = run.model.normalizer.transition(steps)
+            return join(steps.observation, steps.action, steps.next_observation)
+
+        if count:
+            assert run.demos
+            _, join = make_inputs(source.inputs, source.hide, spec)
+            shown = jax.tree.map(lambda x: x[:, 0], expert_replay(run.demos, spec).transitions)
+            nearness = make_nearness(np.asarray(inputs(shown)), count)
+            seen = run.sample._replace(action=spec.to_task_units(run.sample.action))
+            floor = min(0.0, float(learned(seen).min()))  # Only AIRL's and GCL's rewards go below zero.
+            absorbing = absorbing if shown.terminated.any() else min(floor, absorbing)
+
+        def pay(steps: Transition) -> Array:
+            reward = learned(steps)
+            if count:
+                near = nearness(inputs(steps._replace(action=spec.from_task_units(steps.action))))
+                reward = floor + (reward - floor) * near
+            return reward + absorbed_steps(steps, settings.agent.discount) * absorbing
+
+        return pay

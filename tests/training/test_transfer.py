@@ -4,12 +4,16 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
+from scipy import spatial
 
 import jaxgac
 from jaxgac import InputError
+from jaxgac.data.expert import logged_transitions
 from jaxgac.envs import TASKS
 from jaxgac.training.trainer import dry_run
+from jaxgac.training.transfer import FrozenReward
 from tests.helpers import TINY
+from tests.training.test_methods import TASK, demonstrations, small
 
 
 def test_a_new_agent_is_paid_the_frozen_reward_and_outlives_its_source(gac_run, tmp_path):
@@ -26,8 +30,41 @@ def test_a_new_agent_is_paid_the_frozen_reward_and_outlives_its_source(gac_run, 
     observation, action, reward = (
         stored[f"replay.transitions.{x}"][:100] for x in ("observation", "action", "reward")
     )
-    np.testing.assert_allclose(reward, gac_run.reward(observation, action), atol=1e-6)
+    own, shown = (
+        np.concatenate([gac_run.model.normalizer(x), a], -1).reshape(-1, 6)
+        for x, a in ((observation, action), (gac_run.demos.observations, gac_run.demos.actions))
+    )
+    distance = spatial.KDTree(shown).query(own)[0].reshape(reward.shape)
+    np.testing.assert_allclose(reward, gac_run.reward(observation, action) / (1 + distance**2 / 3), atol=1e-6)
     assert dry_run(run.path, reward=gac_run).reward == run.config.reward
+
+
+def test_anchors_keep_the_reward_on_shown_steps_and_never_raise_it_or_pay_for_an_end_not_shown(tmp_path):
+    demos = demonstrations(lambda x: -0.5 - x)
+    overrides = small("airl", **{"reward.inputs": "state"})
+    run = jaxgac.train(
+        TASK, "airl", demos=demos, steps=800, overrides=overrides, out=tmp_path, progress=False
+    )
+    frozen = FrozenReward.open(run, TASK, run.config.spec)
+    bare, anchored = (frozen.payer(jaxgac.load_settings(preset)) for preset in ("paper", "fast"))
+    shown = logged_transitions(demos, demos.actions)
+    np.testing.assert_allclose(bare(shown), run.reward(demos.next_observations), atol=1e-6)
+    np.testing.assert_allclose(anchored(shown), bare(shown), atol=1e-6)
+
+    seen = run.sample._replace(terminated=run.sample.terminated & False)
+    floor = bare(seen).min()
+    assert floor < 0
+    assert (anchored(seen) <= bare(seen) + 1e-6).all() and anchored(seen).min() == pytest.approx(floor)
+    assert (anchored(seen) < bare(seen) - 0.01).any()
+    ended = seen._replace(terminated=~seen.terminated)
+    np.testing.assert_allclose(bare(ended) - bare(seen), 99 * run.absorbing_reward, rtol=1e-4)
+    np.testing.assert_allclose(
+        anchored(ended) - anchored(seen), 49 * min(floor, run.absorbing_reward), rtol=1e-4
+    )
+
+    (tmp_path / "demos.npz").unlink()
+    with pytest.raises(InputError, match=r"has lost its demos\.npz"):
+        dry_run(task=TASK, method="sac", reward=run)
 
 
 def test_a_reward_that_cannot_be_used_is_refused(gac_run):
