@@ -115,10 +115,11 @@ def publish() -> None:
     write_table("control", [*rows, ("Interquartile mean", "", "", *map(summary, by_task.values()), "")])
 
     with chart("control") as (axes,):
-        for index, name in enumerate(METHODS[:-1]):
+        names = [name for name in METHODS[:-1] if by_task[name]]
+        for index, name in enumerate(names):
             heights = [shares(runs[x]).mean() if (x := f"{task}/{name}") in runs else np.nan for task in done]
-            axes.bar(np.arange(len(done)) + 0.16 * (index - 2), heights, 0.16, label=name)
-        axes.set_xticks(range(len(done)), [task.replace("_", " ", 3).replace(" ", "\n") for task in done])
+            axes.bar(np.arange(len(done)) + 0.16 * (index - (len(names) - 1) / 2), heights, 0.16, label=name)
+        axes.set_xticks(range(len(done)), ["\n".join(task.rsplit("_", 1)) for task in done])
         axes.set(ylabel="share of the demonstration's return")
 
 

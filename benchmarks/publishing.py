@@ -35,7 +35,7 @@ def write_table(marker: str, rows: Sequence[Sequence[str]]) -> None:
 
 @contextlib.contextmanager
 def chart(name: str, panels: int = 1) -> Iterator[Sequence[Any]]:
-    """Yields axes side by side, and saves them in the docs with the last one's legend."""
+    """Yields axes side by side, and saves them in the docs with one legend."""
     import matplotlib  # The other benchmarks run without it.
     from matplotlib.figure import Figure
 
@@ -44,5 +44,6 @@ def chart(name: str, panels: int = 1) -> Iterator[Sequence[Any]]:
     with matplotlib.rc_context(STYLE):
         figure = Figure((10, 3.8), layout="constrained")
         yield (axes := figure.subplots(1, panels, squeeze=False)[0])
-        figure.legend(*axes[-1].get_legend_handles_labels(), loc="outside right center")
+        marks = {x.get_label(): x for panel in axes for x in panel.get_legend_handles_labels()[0]}
+        figure.legend(marks.values(), marks, loc="outside right center")
         figure.savefig(DOCS.parent / "media" / f"{name}.png", dpi=100)

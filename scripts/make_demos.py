@@ -2,8 +2,9 @@
 
     python scripts/make_demos.py [TASK...] [--runs=runs/experts] [--out=jaxgac/data/bundled]
 
-Training resumes where it stopped. All four tasks take about 20 minutes on one core. Another processor, core
-count or version of JAX or jaxgac gives other experts: the script refuses one that falls short.
+Training resumes where it stopped. The bundled tasks take about 35 minutes on one core. The `HARD` ones need
+an accelerator, and their settings are untried. Another processor, core count or version of JAX or jaxgac
+gives other experts: the script refuses one that falls short.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jaxgac
+from jaxgac.data.demos import bundled_demos
 
 
 class Expert(NamedTuple):
@@ -100,7 +102,7 @@ def record(task: str, runs: Path) -> jaxgac.Demonstrations:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tasks", nargs="*", default=list(EXPERTS))
+    parser.add_argument("tasks", nargs="*", default=list(bundled_demos()))
     parser.add_argument("--runs", type=Path, default=Path("runs/experts"))
     parser.add_argument("--out", type=Path, default=Path(jaxgac.__file__).parent / "data" / "bundled")
     options = parser.parse_args()
