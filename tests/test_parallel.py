@@ -127,7 +127,7 @@ def test_observation_statistics():
 
 @pytest.mark.parametrize("check_vma", [False, True])
 def test_shard_map_does_not_sum_the_gradient(check_vma):
-    mesh = jax.sharding.AbstractMesh((DEVICES,), ("d",))
+    mesh = jax.sharding.AbstractMesh((DEVICES,), ("d",), axis_types=(jax.sharding.AxisType.Auto,))
 
     def gradient(w, x):
         return mean_gradient(lambda w: (jnp.mean(w * x), None), w, "d")[0]

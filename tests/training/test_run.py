@@ -61,7 +61,8 @@ def test_evaluating_and_recording_repeat_the_final_episodes(gac_run):
     before = jax.device_get(gac_run.model)
     assert gac_run.evaluate(2).returns == gac_run.result["returns"]
     demos = gac_run.record(2)
-    np.testing.assert_allclose(demos.returns, gac_run.result["returns"])
+    # Recording is another compiled program, which may round float32 differently.
+    np.testing.assert_allclose(demos.returns, gac_run.result["returns"], rtol=1e-4)
     np.testing.assert_allclose(gac_run.policy(demos.observations), demos.actions, atol=1e-5)
     np.testing.assert_array_equal(demos.qpos[:, 0], demos.observations[:, 0])
     assert_same_bits(before, jax.device_get(gac_run.model))
