@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from jaxgac.data.demos import Demonstrations
 from jaxgac.data.expert import expert_replay
 from jaxgac.errors import InputError
 from jaxgac.rewards.anchors import make_nearness
@@ -23,6 +24,7 @@ from jaxgac.types import Array, EnvSpec, Transition, absorbed_steps
 @dataclasses.dataclass(frozen=True)
 class FrozenReward:
     run: Run
+    demos: Demonstrations
 
     @classmethod
     def open(cls, source: str | os.PathLike | Run, task: str, spec: EnvSpec) -> "FrozenReward":
@@ -33,7 +35,7 @@ class FrozenReward:
                 "Wrap the environment with jaxgac.with_reward instead."
             )
         run.reward_learner  # noqa: B018  Refuses a run that has no reward.
-        if not run.demos:
+        if not (demos := run.demos):
             raise InputError(
                 f"{run.path} has lost its {DEMOS_FILE}, which is part of its reward for a new agent."
             )
@@ -46,12 +48,10 @@ class FrozenReward:
                 f"{own.action_size} actions, but {task} has {dict(spec.observation_layout)} and "
                 f"{spec.action_size}."
             )
-        return cls(run)
+        return cls(run, demos)
 
     def summary(self) -> RewardSummary:
-        run = self.run
-        assert run.demos
-        digest = hashlib.sha256(run.demos.sha256().encode())
+        digest, run = hashlib.sha256(self.demos.sha256().encode()), self.run
         for leaf in jax.tree.leaves((run.reward_parameters, run.model.normalizer)):
             digest.update(np.asarray(leaf).tobytes())
         return RewardSummary(str(run.path), run.config.method, run.config.task, digest.hexdigest())
@@ -84,9 +84,8 @@ class FrozenReward:
             return join(steps.observation, steps.action, steps.next_observation)
 
         if count:
-            assert run.demos
             _, join = make_inputs(source.inputs, source.hide, spec)
-            shown = jax.tree.map(lambda x: x[:, 0], expert_replay(run.demos, spec).transitions)
+            shown = jax.tree.map(lambda x: x[:, 0], expert_replay(self.demos, spec).transitions)
             nearness = make_nearness(np.asarray(inputs(shown)), count)
             seen = run.sample._replace(action=spec.to_task_units(run.sample.action))
             floor = min(0.0, float(learned(seen).min()))  # Only AIRL's and GCL's rewards go below zero.
