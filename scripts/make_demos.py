@@ -2,8 +2,8 @@
 
     python scripts/make_demos.py [TASK...] [--runs=runs/experts] [--out=jaxgac/data/bundled]
 
-Training resumes where it stopped. The bundled tasks take about 35 minutes on one core. The `HARD` ones need
-an accelerator, and their settings are untried. Another processor, core count or version of JAX or jaxgac
+Training resumes where it stopped. The bundled tasks take about 70 minutes on one core. `fish_swim` is not
+among them, since its expert has reached only 543. Another processor, core count or version of JAX or jaxgac
 gives other experts: the script refuses one that falls short.
 """
 
@@ -48,26 +48,21 @@ COMMON = {
     },
 }
 QUICK = {"agent.learning_rate": 1e-3, "agent.target_rate": 0.03}
-HARD = {
-    "loop.num_envs": 64,
-    "loop.updates": 12,
-    "loop.random_steps": 20_000,
+HARD = QUICK | {
+    "loop.num_envs": 32,
+    "loop.random_steps": 16_000,
     "loop.replay_size": 1_000_000,
-    "agent.actor_width": 256,
-    "agent.residual": True,
-    "agent.depth": 2,
-    "agent.batch_size": 512,
     "agent.average_rate": 0.002,
-    "agent.target_rate": 0.02,
 }
+SIMBA = {"agent.residual": True, "agent.critic_width": 96, "agent.initial_temperature": 0.01}
 STEADY = QUICK | {"agent.critic_width": 128, "agent.batch_size": 128, "agent.average_rate": 0.002}
 EXPERTS = {
     "ball_in_cup_catch": Expert(900, 64_000, 0, STEADY),
     "finger_spin": Expert(900, 256_000, 1, {"loop.num_envs": 8, "agent.average_rate": 0.002}),
     "fish_upright": Expert(900, 384_000, 0, STEADY | {"agent.discount": 0.98}),
-    "fish_swim": Expert(750, 1_536_000, 0, HARD),
+    "fish_swim": Expert(750, 1_536_000, 0, HARD | SIMBA | {"loop.num_envs": 64, "agent.n_step": 5}),
     "hopper_stand": Expert(900, 768_000, 0, HARD),
-    "quadruped_run": Expert(850, 1_536_000, 0, HARD),
+    "quadruped_run": Expert(850, 1_536_000, 0, HARD | {"agent.discount": 0.98}),
     "cartpole_swingup": Expert(
         850, 96_000, 0, QUICK | {"loop.num_envs": 8, "agent.n_step": 5, "agent.entropy_per_action": -1.0}
     ),

@@ -114,8 +114,13 @@ def test_bundled_demonstrations_are_expert_episodes_of_the_task(task):
     demos = load_demos(task)
     assert (demos.episodes, demos.transitions, demos.task) == (10, 10_000, task)
     least = {"cartpole_swingup": 850, "cheetah_run": 800, "walker_stand": 950, "walker_walk": 950}
+    least |= {"quadruped_run": 850}
     assert demos.return_mean >= least.get(task, 900)
     assert np.argsort(demos.returns).tolist().index(0) in (4, 5)  # The first is typical.
+
+    if task == "quadruped_run":  # Its observation does not hold all of its velocity.
+        np.testing.assert_array_equal(demos.observations[:, :16], demos.qpos[:, 7:])
+        return
 
     # Replaying stored positions, velocities and actions gives the stored successors and rewards.
     rows, env = np.arange(0, 10_000, 101), make_env(task, 100, "native")
