@@ -1,11 +1,13 @@
 """Speed on a GPU or TPU, in under ten minutes:  python -m benchmarks.gpu [--minutes=9]
 
 It prints one JSON line for each figure: the time to a return of 900 on walker_walk, that checkpoint's return
-on a CPU, and SAC's steps a second on MJX. It needs only JAX, Flax, Optax, chex, Orbax, absl, MuJoCo and MJX.
+on a CPU, SAC's steps a second on MJX, and those of GAC from pixels at the published size.
+It needs only JAX, Flax, Optax, chex, Orbax, absl, MuJoCo and MJX.
 Where dm_control is not installed, JAXGAC_MODELS names a copy of its `suite` folder.
 """
 
 import argparse
+import functools
 import json
 import os
 import subprocess
@@ -77,6 +79,17 @@ def rate(task: str, settings: Settings, backend: str) -> None:
     report(task=task, backend=backend, steps_per_second=steps, over_brax=steps / BRAX[task])
 
 
+def pixel_rate(backend: str) -> None:
+    task, small = "walker_stand", {"pixels.renderer": "raycast", "loop.replay_size": 20_000}
+    preset = read_preset("paper", method="gac", obs="pixels", task=task)
+    training = Training(
+        task, "gac", settings := trusted_settings(preset.values | small, "gac", "pixels"), backend
+    )
+    training.advance(training.loop.random_iterations)
+    (seconds,) = medians([lambda: training.advance(64)], 3)
+    report(task=task, obs="pixels", backend=backend, steps_per_second=64 * settings.stride / seconds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=9, help="No new figure is begun in the last two.")
@@ -91,9 +104,9 @@ def main() -> None:
     if options.open:
         return open_checkpoint(settings, options)
     time_to_900(settings, options, began + 27 * options.minutes)
-    for task in BRAX:
+    for measure in (*(functools.partial(rate, task, settings) for task in BRAX), pixel_rate):
         if time.perf_counter() < began + 60 * (options.minutes - 2):
-            rate(task, settings, options.backend)
+            measure(options.backend)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import jax
 from jaxgac.data.expert import expert_replay
 from jaxgac.data.loading import load_demos
 from jaxgac.envs import make_env
+from jaxgac.training.demonstrations import fit
 from jaxgac.training.loop import CHUNK, Loop
 from jaxgac.training.methods import make_learner
 from jaxgac.training.program import Program
@@ -40,17 +41,21 @@ class Training:
         shown: Any = None,
     ) -> None:
         """`shown` are the demonstrations, by default the task's first bundled one."""
-        env = make_env(task, settings.loop.num_envs, backend)
+        env = make_env(task, settings.loop.num_envs, backend, settings.pixels)
         self.learner = make_learner(method, settings, env.spec)
         self.loop = Loop(settings, env, self.learner)
-        demos = expert_replay(shown or load_demos(task, 1), env.spec) if self.learner.imitates else None
+        demos = None
+        if self.learner.imitates:
+            demos = expert_replay(
+                fit(shown or load_demos(task, 1), task, env.simulator, settings.pixels), env.spec
+            )
         self.program = Program(self.loop, demos, jax.devices())
         self._run = self.program.runner(self.program.lower().compile())
         self.state = self.program.start(seed)
 
     @property
     def steps(self) -> int:
-        return int(self.state.iteration) * self.loop.env.num_envs
+        return int(self.state.iteration) * self.loop.settings.stride
 
     def advance(self, iterations: int) -> Any:
         stop = int(self.state.iteration) + iterations

@@ -4,7 +4,7 @@
 
 First each method learns a reward of the state from ten demonstrations of the plain task. Then a new SAC agent
 learns from that reward alone, in each matching experiment (such as `walker_walk:stiff/gac`) that is not yet
-in results/transfer.json. `TASK/true` has the task's own reward, and `TASK/bare` GAC's without anchors.
+in results/transfer.json. `TASK/true` has the task's own reward, and `TASK/bare` GAC's without its guide.
 """
 
 from pathlib import Path
@@ -30,7 +30,7 @@ SEEDS = {
     f"{task}/{name}": seeds
     for name, seeds in REWARDS.items()
     for task in TASKS
-    if TASKS[task] or name in ("gac", "bare")
+    if name == "gac" or (name == "bare") != bool(TASKS[task])
 }
 
 
@@ -51,7 +51,7 @@ def grid(experiment: str, out: Path) -> dict:
     task, name = experiment.split("/")
     keys = {"task": task, "method": "sac", "steps": STEPS, "set.loop.eval_every": STEPS // 6}
     if name == "bare":
-        name, keys = "gac", keys | {"set.reward.anchors": 0}
+        name, keys = "gac", keys | {"set.reward.progress": False}
     return keys if name == "true" else keys | {"reward": str(source(task, name, out).path)}
 
 
@@ -77,7 +77,7 @@ def publish() -> None:
             "True reward",
             "`gac`",
             "Share",
-            "`gac`, no anchors",
+            "`gac`, bare",
             "`airl`",
             "`gcl`",
             "The paper's GAC",

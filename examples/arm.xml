@@ -7,7 +7,7 @@
   </default>
   <worldbody>
     <camera pos="0 0 1.7"/>
-    <geom type="plane" size="2 2 0.1" pos="0 0 -0.05"/>
+    <geom type="plane" size="2 2 0.1" pos="0 0 -0.05" rgba="0.4 0.45 0.5 1"/>
     <geom name="goal" size="0.04" pos="0.25 0.35 0" rgba="0.2 0.75 0.35 1"/>
     <body>
       <joint name="shoulder"/>

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from jaxgac.errors import InputError
+from jaxgac.limits import MAX_DEPTH, MAX_TEXT
 
 T = TypeVar("T")
 
@@ -44,10 +45,34 @@ def write_text(path: Path, text: str) -> None:
 
 
 def read_toml(path: Path, kind: str) -> dict[str, Any]:
+    return _parsed(path, tomllib.loads, f"the {kind} {path}")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    return _parsed(path, json.loads, str(path))
+
+
+def _parsed(path: Path, parse: Callable[[str], Any], name: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            if len(text := file.read(MAX_TEXT + 1)) > MAX_TEXT:
+                raise ValueError(f"it is larger than the limit of {MAX_TEXT >> 20} MB.")
+        if not isinstance(tree := parse(text), dict):
+            raise ValueError("it holds no named values.")
+        _check_depth(tree, MAX_DEPTH)
+    except RecursionError:
+        raise InputError(f"Cannot read {name}: it is nested more than {MAX_DEPTH} deep.") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the {kind} {path}: {error}") from error
+        raise InputError(f"Cannot read {name}: {error}") from error
+    return tree
+
+
+def _check_depth(tree: Any, room: int) -> None:
+    if isinstance(tree, dict | list):
+        if not room:
+            raise RecursionError
+        for part in tree.values() if isinstance(tree, dict) else tree:
+            _check_depth(part, room - 1)
 
 
 def read_versioned(path: Path, cls: type[T] | Callable[[dict], type[T]], newest: int) -> T:
@@ -57,12 +82,10 @@ def read_versioned(path: Path, cls: type[T] | Callable[[dict], type[T]], newest:
     """
     import pydantic  # Slow to import, and writing does not need it.
 
+    stored = read_json(path)
     try:
-        stored = json.loads(path.read_bytes())
         if stored["format_version"] <= newest:
             return pydantic.TypeAdapter(cls if isinstance(cls, type) else cls(stored)).validate_python(stored)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged, or is not from jaxgac: {error}") from error
     version = stored["format_version"]

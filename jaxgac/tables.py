@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from jaxgac.errors import InputError
+from jaxgac.limits import parquet_file
 
 TableSource: TypeAlias = str | os.PathLike | pd.DataFrame
 _HEADER_LINES = 50  # How far down a title can push the header.
@@ -173,9 +174,7 @@ def _read_file(path: Path, named: set[str], is_numeric: Callable) -> tuple[pd.Da
 
 def _read_parquet(path: Path) -> pd.DataFrame:
     """Unlike `pandas.read_parquet`, this holds the data only once."""
-    from pyarrow import parquet
-
-    with parquet.ParquetFile(path, pre_buffer=False) as file:
+    with parquet_file(path) as file:
         return file.read().to_pandas(split_blocks=True)
 
 

@@ -52,6 +52,11 @@ class EnvSpec:
     action_high: tuple[float, ...]
     episode_length: int
     terminates: bool = False  # Whether an episode can end before its time limit.
+    image: tuple[int, int, int] | None = None  # The shape of an observation that is uint8 pixels.
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return self.image or (self.observation_size,)
 
     @property
     def observation_size(self) -> int:
@@ -86,6 +91,7 @@ class Transition(NamedTuple):
     terminated: Array  # The task ended: nothing follows.
     truncated: Array  # The time limit ended the episode: values go on.
     step: Array  # Steps since the episode began.
+    failed: Array | None = None  # From an environment: the simulator blew up, so do not learn from this step.
 
 
 class Window(NamedTuple):
@@ -158,6 +164,16 @@ class Study(NamedTuple):
     first_updates: int  # When the random steps end.
 
 
+class Sight(NamedTuple):
+    """How an agent that learns from pixels shares its encoder. Its `Policy` reads what `see` gives."""
+
+    see: Callable[
+        ..., Array
+    ]  # (agent's state, images, key=None) -> rows. With a key, images shift at random.
+    layout: Layout  # Of those rows.
+    private: tuple[str, ...]  # The parts that a reward must not read.
+
+
 class Agent(NamedTuple):
     """Learns a policy.
 
@@ -165,10 +181,12 @@ class Agent(NamedTuple):
         init: `(key) -> state`.
         act: `(state, observation, key=None, axis_name=None) -> action`, without noise when there is no key.
         update: `(state, batch, key, axis_name=None) -> (state, metrics)`, if it learns from a `Batch`.
+            With `sight` it also takes `pay(seen, next_seen) -> rewards`, in place of the batch's.
         policy: `(state, axis_name=None) -> Policy`, if it is a maximum-entropy agent.
         learn: as `update`, but draws what it needs from an `Experience`. The loop prefers it.
         study: its inverse model, if it has one.
         interacts: whether it needs the environment at all.
+        sight: its encoder, if it learns from pixels.
 
     Under a mapped axis, each device passes its own rows of the batch, and all pass the same key.
     """
@@ -180,6 +198,7 @@ class Agent(NamedTuple):
     learn: Callable[..., tuple[PyTree, Metrics]] | None = None
     study: Study | None = None
     interacts: bool = True
+    sight: Sight | None = None
 
 
 class RewardLearner(NamedTuple):
@@ -259,11 +278,13 @@ def broadcast_rows(*arrays: Array) -> list[Array]:
     return [jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in arrays]
 
 
-def map_rows(function: Callable[..., PyTree], block: int = 256) -> Callable[..., PyTree]:
+def map_rows(
+    function: Callable[..., PyTree], block: int = 256, dtype: Any = jnp.float32
+) -> Callable[..., PyTree]:
     """Extends a function of single rows to any leading axes, a block at a time to stay in the cache."""
 
     def mapped(*arrays: Array) -> PyTree:
-        inputs = broadcast_rows(*(jnp.asarray(x, jnp.float32) for x in arrays))
+        inputs = broadcast_rows(*(jnp.asarray(x, dtype) for x in arrays))
         rows = [x.reshape(-1, x.shape[-1]) for x in inputs]
         results = jax.lax.map(lambda row: function(*row), rows, batch_size=block)
         return jax.tree.map(lambda leaf: leaf.reshape(inputs[0].shape[:-1] + leaf.shape[1:]), results)

@@ -31,6 +31,18 @@ TINY = {
     "reward.td.width": 8,
     "reward.td.batch_size": 16,
 }
+TINY_PIXELS = {
+    **{name: value for name, value in TINY.items() if name.startswith("loop")},
+    "loop.num_envs": 2,
+    "loop.random_steps": 200,
+    "pixels.size": 8,
+    "pixels.action_repeat": 20,
+    "agent.channels": "4,4",
+    "agent.trunk_width": 4,
+    "agent.head_widths": "8",
+    "agent.batch_size": 8,
+    "reward.batch_size": 8,
+}
 # Long enough for the replay buffer to wrap.
 TINY_RUN = {"task": "cartpole_swingup", "steps": 2_400, "seed": 3, "overrides": TINY}
 TINY_FLAGS = ["--task=cartpole_swingup", "--seed=3", *(f"--set={key}={value}" for key, value in TINY.items())]

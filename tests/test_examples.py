@@ -44,7 +44,7 @@ def test_a_boat_learns_to_end_its_episodes_though_every_reward_is_positive(tmp_p
 
 def test_the_distance_between_states_counts_both_ways():
     near, far = np.zeros((1, 2)), np.array([[0, 0], [6, 8]])
-    assert state_distance(near, far, 2) == state_distance(far, near, 2) == pytest.approx(5 / np.sqrt(2) / 4)
+    assert state_distance(near, far) == state_distance(far, near) == pytest.approx(5 / np.sqrt(2) / 2)
 
 
 def test_an_own_reward_network(tmp_path):

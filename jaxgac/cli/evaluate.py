@@ -16,6 +16,9 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "video", None, "An .mp4 or .gif of the first episode and its reward.", flag_values=values
     )
+    flags.DEFINE_string(
+        "renderer", "raycast", "For the video: raycast, or gl if there is OpenGL.", flag_values=values
+    )
     flags.DEFINE_bool("overwrite", False, "Replace the video if it exists.", flag_values=values)
 
 
@@ -25,7 +28,9 @@ def run(values: flags.FlagValues, arguments: list[str]) -> Output:
         jaxgac.load(folder),
         {name: getattr(values, name) for name in ("task", "backend", "seed")},
     )
-    video = values.video and jaxgac.save_video(trained, values.video, **where, overwrite=values.overwrite)
+    video = values.video and jaxgac.save_video(
+        trained, values.video, **where, renderer=values.renderer, overwrite=values.overwrite
+    )
     evaluation = trained.evaluate(values.episodes, **where, demos=values.demos)
     data = evaluation.as_dict() | {"env_steps": trained.env_steps, "run": folder}
     text = outcome_lines(data, f" of {evaluation.task}, with {evaluation.backend} physics")

@@ -35,12 +35,13 @@ _FLAGS: tuple[tuple[Callable, str, str], ...] = (
         flags.DEFINE_string,
         "method",
         "gac (the default), airl, gcl, dac, gail or bc imitate; opolo, dacfo, gaifo or bco do so without "
-        "actions; sac learns from the task's reward, or from --reward.",
+        "actions; sac and drqv2 learn from the task's reward, or from --reward.",
     ),
+    (flags.DEFINE_string, "obs", "state (the default) or pixels, which drqv2 implies."),
     (flags.DEFINE_string, "preset", "fast (the default), paper, or a TOML file."),
     (flags.DEFINE_string, "demos", "A file or folder of demonstrations. Default: the task's bundled ones."),
-    (flags.DEFINE_integer, "num_demos", "Use the first N episodes. Default: one bundled, or all of --demos."),
-    (flags.DEFINE_string, "reward", "For sac: a run whose learned reward replaces the task's."),
+    (flags.DEFINE_integer, "num_demos", "Use the first N episodes. Default: all, but of bundled states one."),
+    (flags.DEFINE_string, "reward", "For sac or drqv2: a run whose learned reward replaces the task's."),
     (flags.DEFINE_integer, "steps", "The run's total of environment steps. Default: by task and preset."),
     (flags.DEFINE_integer, "seed", "Default: 0."),
     (

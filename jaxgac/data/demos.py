@@ -13,7 +13,7 @@ from jaxgac.types import Layout
 
 FORMAT_VERSION = 1
 _REQUIRED = ("observations", "next_observations", "terminals", "timeouts")
-ORIGIN = ("task", "backend", "action_repeat")
+ORIGIN = ("task", "backend", "action_repeat", "renderer")
 _OPTIONAL = ("actions", "rewards", "qpos", "next_qpos")
 
 
@@ -33,6 +33,7 @@ class Demonstrations:
     source: str = "the given arrays"  # How messages name them.
     backend: str | None = None
     action_repeat: str | None = None
+    renderer: str | None = None
     format: str = "arrays"  # The layout in which they were found.
     layout: Layout = ()  # Of the observation, if it came in named parts.
     discrete: bool = False  # Whether the actions are choices by number.
@@ -86,11 +87,11 @@ class Demonstrations:
         chosen = self.take(np.concatenate([each[episode] for episode in episodes]))
         return chosen if returns is None else dataclasses.replace(chosen, episode_returns=returns[episodes])
 
-    def sha256(self) -> str:
-        """A hash of all that a method can learn from."""
+    def sha256(self, *more: str) -> str:
+        """A hash of all that a method can learn from, and of `more` arrays."""
         digest = hashlib.sha256()
         for key, array in self.arrays().items():
-            if key in (*_REQUIRED, "actions"):
+            if key in (*_REQUIRED, "actions", *more):
                 digest.update(f"{key}{array.shape}".encode() + array.tobytes())
         return digest.hexdigest()
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxgac.data.demos import ORIGIN, Demonstrations
+from jaxgac.data.demos import Demonstrations
 from jaxgac.data.editing import pick_columns
 from jaxgac.data.replay import Replay
 from jaxgac.errors import InputError
@@ -16,34 +16,48 @@ def fit_to_task(demos: Demonstrations, task: str, spec: EnvSpec) -> Demonstratio
     names = list(dict(spec.observation_layout))
     if demos.layout != spec.observation_layout and set(names) <= set(dict(demos.layout)):
         demos = pick_columns(demos, {"obs": names})
+    if demos.observations.shape[1:] != spec.observation_shape:
+        advice = (
+            "--columns chooses and orders their entries."
+            if demos.observations.ndim == 2
+            else "For images, add --obs=pixels."
+        )
+        raise InputError(
+            f"The observations in {demos.source} have shape {demos.observations.shape[1:]}, but {task} needs "
+            f"{spec.observation_shape}. {advice}"
+        )
+    check_actions(demos, task, spec)
+    return demos
+
+
+def check_actions(demos: Demonstrations, task: str, spec: EnvSpec) -> None:
+    if demos.actions is None:
+        return
     if demos.discrete:
         raise InputError(
             f"The actions in {demos.source} are discrete (whole numbers in one column), and jaxgac needs "
             "continuous ones. If they are amounts, save them as floats in an .npz file."
         )
-    for name, array, size in (
-        ("observations", demos.observations, spec.observation_size),
-        ("actions", demos.actions, spec.action_size),
-    ):
-        if array is not None and array.shape[1:] != (size,):
-            raise InputError(
-                f"The {name} in {demos.source} have shape {array.shape[1:]}, but {task} needs {(size,)}. "
-                "--columns chooses and orders their entries."
-            )
-    if demos.actions is not None and (outside := np.abs(spec.from_task_units(demos.actions)) > 1.0001).any():
+    if (shape := demos.actions.shape[1:]) != (spec.action_size,):
+        raise InputError(
+            f"The actions in {demos.source} have shape {shape}, but {task} needs {(spec.action_size,)}. "
+            "--columns chooses and orders their entries."
+        )
+    if (outside := np.abs(spec.from_task_units(demos.actions)) > 1.0001).any():
         row, column = np.argwhere(outside)[0]
         raise InputError(
             f"In {demos.source}, action {column} of row {row} is {demos.actions[row, column]:g}, outside "
             f"{task}'s bounds [{spec.action_low[column]:g}, {spec.action_high[column]:g}]. "
             "Give actions in the task's own units."
         )
-    return demos
 
 
 def remarks(demos: Demonstrations, task: str, backend: str, spec: EnvSpec) -> list[str]:
     """What a user should know before a run learns from `demos`."""
     found = list(demos.notes)
-    for key, ours in zip(ORIGIN, (task, backend, "1"), strict=True):
+    for key, ours in (
+        {"task": task, "backend": backend} | ({} if spec.image else {"action_repeat": "1"})
+    ).items():
         if (theirs := getattr(demos, key)) not in (None, ours):
             found.append(f"The {key} of {demos.source} was {theirs}, and this run's is {ours}.")
     if demos.layout and len(spec.observation_layout) > 1 and demos.layout != spec.observation_layout:
@@ -55,11 +69,13 @@ def remarks(demos: Demonstrations, task: str, backend: str, spec: EnvSpec) -> li
     return found
 
 
-def logged_transitions(demos: Demonstrations, actions: np.ndarray) -> Transition:
+def logged_transitions(demos: Demonstrations, actions: np.ndarray | None) -> Transition:
     """The demonstrations as [N, ...] NumPy arrays, without their rewards."""
     rows = np.arange(demos.transitions, dtype=np.int32)
     # Where rows were dropped from an episode, no window of successive steps may bridge the gap.
-    joined = np.isclose(demos.next_observations[:-1], demos.observations[1:], 1e-4, 1e-6).all(1)
+    reached, following = demos.next_observations[:-1], demos.observations[1:]
+    same = reached == following if reached.dtype == np.uint8 else np.isclose(reached, following, 1e-4, 1e-6)
+    joined = same.all(tuple(range(1, same.ndim)))
     columns: dict[str, Any] = {
         "observation": demos.observations,
         "action": actions,

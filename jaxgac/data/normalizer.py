@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jaxgac.data.replay import Replay
 from jaxgac.parallel import device_mean
-from jaxgac.types import Array, Key, Transition, Window
+from jaxgac.types import Array, Transition
 
 _MIN_STD = 1e-3
 
@@ -42,17 +41,3 @@ class Normalizer(NamedTuple):
 
     def transition(self, raw: Transition) -> Transition:
         return raw._replace(observation=self(raw.observation), next_observation=self(raw.next_observation))
-
-
-class NormalizedSource(NamedTuple):
-    """A replay buffer whose samples come out standardised."""
-
-    replay: Replay
-    normalizer: Normalizer
-
-    def sample(self, key: Key, size: int, length: int = 1, recent: int | None = None) -> Window:
-        window = self.replay.sample(key, size, length, recent)
-        return window._replace(transitions=self.normalizer.transition(window.transitions))
-
-    def sample_starts(self, key: Key, size: int) -> Transition:
-        return self.normalizer.transition(self.replay.sample_starts(key, size))

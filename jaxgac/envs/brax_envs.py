@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxgac.envs.drawing import draw
 from jaxgac.envs.pure import JaxTask
+from jaxgac.envs.render import View
 from jaxgac.errors import check_name
 
 
@@ -40,6 +40,6 @@ def as_task(env: Any) -> JaxTask:
         action_high=np.ones(env.action_size),
         reward=lambda state, action: state.reward,
         terminated=lambda state: state.done > 0,
-        draw=model and (lambda state: draw(model, state.pipeline_state.q)),
+        view=model and View(model),
         pose=model and (lambda state: state.pipeline_state.q),
     )

@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from gymnasium import spaces
 
-from jaxgac.envs.drawing import draw
 from jaxgac.envs.host import call_host
 from jaxgac.envs.pure import action_bounds
+from jaxgac.envs.render import FILM, View
 from jaxgac.envs.vector import Outcome, Simulator
 from jaxgac.errors import InputError
 from jaxgac.types import Array, EnvSpec, Key, PyTree, named_parts
@@ -114,7 +114,7 @@ def simulator(name: str, make: Callable[[], gymnasium.Env]) -> Simulator:
         move,
         has_reward,
         success,
-        draw=lambda _: _picture(name, first),
+        draw=_painter(name, first),
         on_host=True,
     )
 
@@ -124,10 +124,15 @@ def _after(result: Array, number: Array, success: Array) -> PyTree:
     return {"number": jnp.where(jnp.isnan(result[:, 0]), jnp.abs(number), number), "success": success}
 
 
-def _picture(name: str, env: Any) -> np.ndarray:
+def _painter(name: str, env: Any) -> Callable[[PyTree], np.ndarray]:
     inner = env.unwrapped
-    if hasattr(inner, "mujoco_renderer"):  # Its own renderer needs OpenGL.
-        return draw(inner.model, inner.data.qpos)
+    if not hasattr(inner, "mujoco_renderer"):  # Which would need OpenGL.
+        return lambda _: _picture(name, inner)
+    render = jax.jit(lambda qpos: View(inner.model).renderer("raycast", *FILM)(qpos))
+    return lambda _: np.moveaxis(render(np.float32(inner.data.qpos)), 0, -1)
+
+
+def _picture(name: str, inner: Any) -> np.ndarray:
     if "rgb_array" not in inner.metadata.get("render_modes", ()):
         raise InputError(f"{name} cannot be drawn: it has no rgb_array among its render_modes.")
     inner.render_mode = "rgb_array"

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgac.envs.render import View
 from jaxgac.envs.vector import Outcome, Simulator
 from jaxgac.errors import InputError, check_range
 from jaxgac.types import Array, EnvSpec, Key, PyTree, named_parts
@@ -28,6 +29,7 @@ class JaxTask(NamedTuple):
     pose: Callable[[PyTree], Array] | None = None  # Joint positions, which `record` saves.
     name: str = "custom"
     potential: Callable[[PyTree], Array] | None = None  # Its rise over a step is added to the reward.
+    view: View | None = None  # The MuJoCo model whose joints `pose` gives, for images and videos.
 
 
 def action_bounds(task: str, low: Any, high: Any) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -87,6 +89,7 @@ def simulator(task: JaxTask, backend: str = "jax", example: PyTree = None) -> Si
         success=jax.vmap(lambda state: _flag(success(state))) if success else None,
         pose=jax.vmap(task.pose) if task.pose else None,
         draw=(lambda states: draw(jax.tree.map(lambda x: np.asarray(x)[0], states))) if draw else None,
+        view=task.view if task.pose else None,
     )
 
 

@@ -10,6 +10,7 @@ import jax
 
 from jaxgac.envs import brax_envs, pure
 from jaxgac.envs.gym import GYM_TASKS
+from jaxgac.envs.pixels import PixelSettings, with_pixels
 from jaxgac.envs.pure import JaxTask
 from jaxgac.envs.suite import cartpole, changes, cheetah, cup, finger, fish, hopper, quadruped, walker
 from jaxgac.envs.task import Task
@@ -120,13 +121,20 @@ def _name(task: Any) -> str:
     return task if isinstance(task, str) else getattr(task, "name", "custom")
 
 
-def make_env(task: str | Task | JaxTask | Callable[[], Any], num_envs: int = 1, backend: str = "auto") -> Env:
+def make_env(
+    task: str | Task | JaxTask | Callable[[], Any],
+    num_envs: int = 1,
+    backend: str = "auto",
+    pixels: PixelSettings | None = None,
+) -> Env:
     """Builds `num_envs` copies of a task.
 
     Args:
         task: a built-in task's name, `brax/NAME`, `gymnasium/ID`, `MODULE:FACTORY`, or what a factory gives.
         num_envs: how many are stepped together.
         backend: for MuJoCo tasks, `mjx` or `native`.
+        pixels: for MuJoCo tasks, the images to observe in place of the state.
     """
     check_range("num_envs", num_envs, 1, 2**20)
-    return vectorize(_name(task), make_simulator(task, backend, num_envs), num_envs)
+    name, simulator = _name(task), make_simulator(task, backend, num_envs)
+    return vectorize(name, with_pixels(name, simulator, pixels) if pixels else simulator, num_envs)

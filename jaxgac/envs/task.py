@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from jaxgac.envs import pure
-from jaxgac.envs.drawing import draw
+from jaxgac.envs.render import View
 from jaxgac.envs.vector import Simulator
 from jaxgac.errors import InputError, check_name, check_range
 from jaxgac.types import Array, Key
@@ -29,7 +29,8 @@ class Physics(NamedTuple):
 
 
 STATE_FIELDS = ("qpos", "qvel", "act", "qacc_warmstart")  # The others follow from these.
-_READABLE = ("xipos", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat", "qfrc_constraint", "cfrc_ext")
+_PLACED = tuple(f"{kind}_{field}" for kind in ("geom", "site", "cam") for field in ("xpos", "xmat"))
+_READABLE = ("xipos", *_PLACED, "qfrc_constraint", "cfrc_ext")
 
 
 class Task(NamedTuple):
@@ -48,6 +49,7 @@ class Task(NamedTuple):
     potential: Callable[[Physics], Array] | None = None  # Its rise over a step is added to the reward.
     reads: tuple[str, ...] = ()  # Further fields of `mjx.Data`, for `Physics.more`.
     refresh: bool = True  # If false, derived fields stay as `mj_step` leaves them, which Gymnasium reads.
+    camera: int = 0  # For images and videos, if the model has any.
 
 
 # (state fields, control, number of physics steps) -> the simulation's fields afterwards.
@@ -68,11 +70,27 @@ def _as_physics(fields: dict[str, Any]) -> Physics:
     return Physics(*(more.pop(name) for name in Physics._fields[:-1]), more)  # type: ignore[call-arg]
 
 
-def simulator(task: Task, backend: str) -> Simulator:
-    model = task.model
-    check_range("substeps", task.substeps, 1, 10**4)
+def _make_advance(task: Task, backend: str) -> Advance:
     # MJX loads slowly, so only the backend in use is imported.
-    advance = importlib.import_module(f"jaxgac.envs.physics.{backend}").make_advance(task)
+    return importlib.import_module(f"jaxgac.envs.physics.{backend}").make_advance(task)
+
+
+def _at_rest(model: mujoco.MjModel, qpos: Array) -> dict[str, Array]:
+    sizes = {"qvel": model.nv, "act": model.na, "qacc_warmstart": model.nv}
+    return {"qpos": qpos} | {name: jnp.zeros(size, jnp.float32) for name, size in sizes.items()}
+
+
+def make_locate(view: View) -> Callable[[Array], dict[str, Array]]:
+    """From joint positions to the places of geoms, sites and cameras."""
+    unused: Any = None
+    advance = _make_advance(Task(view.model, unused, unused, reads=_PLACED), view.backend)
+    return lambda qpos: advance(_at_rest(view.model, qpos), jnp.zeros(view.model.nu, jnp.float32), 0)
+
+
+def simulator(task: Task, backend: str) -> Simulator:
+    model, advance = task.model, _make_advance(task, backend)
+    check_range("substeps", task.substeps, 1, 10**4)
+    check_range("camera", task.camera, 0, max(model.ncam - 1, 0))
 
     def start(key: Key) -> Physics:
         qpos, qvel = (jnp.asarray(x, jnp.float32) for x in task.start(key))
@@ -81,9 +99,8 @@ def simulator(task: Task, backend: str) -> Simulator:
                 f"{task.name} starts with qpos {qpos.shape} and qvel {qvel.shape}, but its model has "
                 f"{model.nq} and {model.nv}."
             )
-        act, warm, control = (jnp.zeros(size, jnp.float32) for size in (model.na, model.nv, model.nu))
-        state = {"qpos": qpos, "qvel": qvel, "act": act, "qacc_warmstart": warm}
-        return _as_physics(advance(state, control, task.settle_steps))
+        state = _at_rest(model, qpos) | {"qvel": qvel}
+        return _as_physics(advance(state, jnp.zeros(model.nu, jnp.float32), task.settle_steps))
 
     def step(physics: Physics, action: Array, _: Key) -> Physics:
         state = {name: getattr(physics, name) for name in STATE_FIELDS}
@@ -99,10 +116,10 @@ def simulator(task: Task, backend: str) -> Simulator:
         task.reward,
         task.terminated,
         task.success,
-        draw=lambda physics: draw(model, physics.qpos),
         pose=lambda physics: physics.qpos,
         name=task.name,
         potential=task.potential,
+        view=View(model, task.camera, backend),
     )
     example = {name: np.zeros(shape, np.float32) for name, shape in field_shapes(task).items()}
     return pure.simulator(rules, backend, _as_physics(example))

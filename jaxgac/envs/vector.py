@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxgac.envs.render import View
 from jaxgac.parallel import anywhere
 from jaxgac.types import Array, EnvSpec, Key, PyTree, Transition, select
 
@@ -27,6 +28,14 @@ class Outcome(NamedTuple):
     reward: Array | None
     terminated: Array
     truncated: Array | bool = False  # By the simulator's own limit.
+    failed: Array | bool = False  # In a way that the observation and the reward do not show.
+
+
+def blown_up(values: Array) -> Array:
+    """For each row, whether it holds a NaN, or a number beyond the 1e10 at which MuJoCo gives up."""
+    if values.dtype == jnp.uint8:
+        return jnp.zeros(len(values), bool)
+    return ~(jnp.abs(values) < 1e10).reshape(len(values), -1).all(1)
 
 
 class Simulator(NamedTuple):
@@ -39,6 +48,7 @@ class Simulator(NamedTuple):
         success: `(physics) -> bool`, if the task defines it.
         pose: `(physics) -> joint positions`, if it has any.
         draw: `(physics) -> image` of the first environment, on the host.
+        view: the MuJoCo model whose joints `pose` gives, if there is one.
         on_host: whether the state lives outside JAX, where it can be neither saved nor copied.
     """
 
@@ -51,6 +61,7 @@ class Simulator(NamedTuple):
     pose: Callable[[PyTree], Array] | None = None
     draw: Callable[[PyTree], np.ndarray] | None = None
     on_host: bool = False
+    view: View | None = None
 
 
 class Env(NamedTuple):
@@ -60,6 +71,7 @@ class Env(NamedTuple):
         reset: `(key) -> state`.
         step: `(state, action) -> (state, transition)`. Where an episode ends, the transition keeps its last
             observation and the state holds the next episode's first.
+            A step that `failed` ends its episode, and its numbers are zeros.
         advance: `step` without the restart.
     """
 
@@ -71,6 +83,13 @@ class Env(NamedTuple):
     step: Callable[[EnvState, Array], tuple[EnvState, Transition]]
     advance: Callable[[EnvState, Array], tuple[EnvState, Transition]]
     simulator: Simulator
+
+
+def without_reward(env: Env) -> Env:
+    """So that not even a reward's failure can reach a method that must not see it."""
+    move = env.simulator.move
+    blind = env.simulator._replace(move=lambda *inputs: move(*inputs)._replace(reward=None), has_reward=False)
+    return vectorize(env.task, blind, env.num_envs)
 
 
 def vectorize(name: str, simulator: Simulator, num_envs: int) -> Env:
@@ -92,15 +111,12 @@ def vectorize(name: str, simulator: Simulator, num_envs: int) -> Env:
         # Streams 0 and 1 of the key are the next episode's.
         keys = jax.vmap(jax.random.fold_in)(jax.random.wrap_key_data(state.key), state.step + 2)
         outcome = simulator.move(state.physics, action, keys)
-        transition = Transition(
-            observation=state.observation,
-            action=action,
-            reward=outcome.reward,
-            next_observation=outcome.observation,
-            terminated=outcome.terminated,
-            truncated=((state.step + 1 >= spec.episode_length) | outcome.truncated) & ~outcome.terminated,
-            step=state.step,
-        )
+        numbers: PyTree = state.observation, action, outcome.reward, outcome.observation
+        failed = jnp.stack([blown_up(x) for x in jax.tree.leaves(numbers)]).any(0) | outcome.failed
+        numbers = select(failed, jax.tree.map(jnp.zeros_like, numbers), numbers)  # 0 * NaN would be NaN.
+        terminated = outcome.terminated & ~failed
+        truncated = ((state.step + 1 >= spec.episode_length) | outcome.truncated | failed) & ~terminated
+        transition = Transition._make((*numbers, terminated, truncated, state.step, failed))
         return EnvState(outcome.observation, outcome.physics, state.step + 1, state.key), transition
 
     def step(state: EnvState, action: Array) -> tuple[EnvState, Transition]:

@@ -33,6 +33,7 @@ def export(run: Run, out: str | os.PathLike, *, overwrite: bool = False) -> dict
     """Writes `policy.jaxexport`, `reward.jaxexport` if the run has a reward, and their description.
 
     Both take float32 rows, [batch, size], of raw observations and of actions in the task's own units.
+    Images are uint8, [batch, channels, height, width].
     """
     folder, spec = Path(out).expanduser(), run.config.spec
     files = {name: folder / f"{name}.jaxexport" for name in ("policy", "reward")}
@@ -46,9 +47,12 @@ def export(run: Run, out: str | os.PathLike, *, overwrite: bool = False) -> dict
         functions["reward"] = functools.partial(_reward, run, names), names
 
     (batch,), contents = jax.export.symbolic_shape("batch"), {}
+    action = jax.ShapeDtypeStruct((batch, spec.action_size), np.float32)
+    observation = jax.ShapeDtypeStruct(
+        (batch, *spec.observation_shape), np.uint8 if spec.image else np.float32
+    )
     for name, (function, arguments) in functions.items():
-        sizes = (spec.action_size if x == "action" else spec.observation_size for x in arguments)
-        shapes = (jax.ShapeDtypeStruct((batch, size), np.float32) for size in sizes)
+        shapes = (action if x == "action" else observation for x in arguments)
         contents[name] = jax.export.export(jax.jit(function), platforms=_PLATFORMS)(*shapes).serialize(
             vjp_order=1
         )

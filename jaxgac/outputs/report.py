@@ -165,8 +165,10 @@ def _reward(name: str, entry: _Entry, figures: Any, task: str | None) -> Iterato
         yield _figure(
             figures.rewards(pairs), f"Learned against true reward, one point for each step.{agreement}"
         )
-    caption = "The inputs to which the reward is most sensitive, over replayed steps."
-    yield _figure(figures.sensitivities(analysis.sensitivities(run)), caption) + "</div>"
+    if not run.config.spec.image:
+        caption = "The inputs to which the reward is most sensitive, over replayed steps."
+        yield _figure(figures.sensitivities(analysis.sensitivities(run)), caption)
+    yield "</div>"
 
 
 def _figure(figure: Any, caption: str) -> str:

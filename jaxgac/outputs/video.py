@@ -1,7 +1,7 @@
 """One episode as an MP4 or GIF, with the learned reward drawn along it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,15 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from jaxgac.envs import Env
+from jaxgac.envs.render import FILM
+from jaxgac.envs.vector import Simulator
 from jaxgac.errors import InputError
 from jaxgac.files import check_new_file, replacing
 from jaxgac.plugins import require
 from jaxgac.training.evaluation import evaluation_key
 from jaxgac.training.run import Run
 
-_SIZE, _STRIP = (320, 240), 64
+_SIZE, _STRIP = FILM[::-1], 64
 _FRAMES, _RATE = 250, 25  # At most ten seconds.
 _INK, _FAINT, _LINE = (40, 44, 52), (205, 210, 218), (31, 111, 180)
 
@@ -39,16 +41,16 @@ def save_video(
     backend: str = "auto",
     seed: int | None = None,
     steps: int | None = None,
+    renderer: str = "raycast",
     overwrite: bool = False,
 ) -> Path:
-    """Films the first episode of `evaluate`, or its first `steps`."""
+    """Films the first episode of `evaluate`, or its first `steps`. `renderer` is for a MuJoCo model."""
     path, env = _check_file(path, overwrite), run.env(1, task, backend)
-    pictures, rows = {}, []
+    pictures, rows, draw = {}, [], _painter(env.simulator, renderer)
     length = min(steps or env.spec.episode_length, env.spec.episode_length)
     for index, (state, step) in enumerate(_episode(run, env, run.start_seed(seed), length)):
         rows.append(step)
         if index % -(-length // _FRAMES) == 0:
-            draw = env.simulator.draw
             picture = Image.fromarray(np.asarray(draw(state.physics), np.uint8)) if draw else _bars(run, step)
             pictures[index] = ImageOps.pad(picture.convert("RGB"), _SIZE, color="white")
     if run.learner.reward:
@@ -71,6 +73,13 @@ def save_video(
                 file, np.array(frames), extension=".mp4", plugin="FFMPEG", fps=_RATE
             )
     return path
+
+
+def _painter(simulator: Simulator, renderer: str) -> Callable[[Any], Any] | None:
+    if simulator.draw or not (simulator.view and (pose := simulator.pose)):
+        return simulator.draw
+    render = simulator.view.renderer(renderer, *FILM)
+    return jax.jit(lambda physics: render(pose(physics)[0]).transpose(1, 2, 0))
 
 
 def _episode(run: Run, env: Env, seed: int, length: int) -> Iterator[tuple[Any, Any]]:

@@ -22,6 +22,10 @@ def with_reward(env: Any, run: Run, *, discount: float | None = None) -> Any:
     learn, which is by default the run's.
     """
     run.reward_learner  # noqa: B018  Refuses a run that has no reward.
+    if run.config.spec.image:
+        raise InputError(
+            f"The reward of {run.path} reads its own camera's images. Use train with reward=RUN."
+        )
     discount = run.config.settings.agent.discount if discount is None else discount
     if not 0 <= discount < 1:
         raise InputError(f"discount must be at least 0 and less than 1, not {discount}.")

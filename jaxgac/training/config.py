@@ -8,6 +8,7 @@ from typing import Generic
 
 from jaxgac.data.demos import Demonstrations
 from jaxgac.data.loading import load_demos
+from jaxgac.envs import Env, make_env
 from jaxgac.errors import InputError
 from jaxgac.files import read_versioned, write_text
 from jaxgac.training.devices import Hardware
@@ -15,7 +16,7 @@ from jaxgac.training.methods import find_method
 from jaxgac.training.settings import AgentSettings, RewardSettings, Settings
 from jaxgac.types import EnvSpec
 
-FORMAT_VERSION = 3  # Fields that earlier versions lack have defaults which give their behaviour.
+FORMAT_VERSION = 4  # Fields that earlier versions lack have defaults which give their behaviour.
 CONFIG_FILE, DEMOS_FILE, HELD_OUT_FILE = "config.json", "demos.npz", "held_out.npz"
 REWARD_FOLDER = "reward"  # The run whose frozen reward this one learns from, without its replay buffer.
 BEGUN_FILE = ".begun"  # Marks the inputs as our own copies, until there is a config.
@@ -29,6 +30,7 @@ class DemoSummary:
     episodes: int
     return_mean: float | None
     sha256: str
+    given_sha256: str | None = None  # For images: of what they were drawn or stacked from.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,11 +61,15 @@ class Config(Generic[AgentSettings, RewardSettings]):
     @property
     def iterations(self) -> int:
         """The run's length, rounded up so that every environment takes the same number of steps."""
-        return -(-self.steps // self.settings.loop.num_envs)
+        return -(-self.steps // self.settings.stride)
 
     @property
     def env_steps(self) -> int:
-        return self.iterations * self.settings.loop.num_envs
+        return self.iterations * self.settings.stride
+
+    def make_env(self, num_envs: int, backend: str | None = None, task: str | None = None) -> Env:
+        """With the run's kind of observation, and by default its backend and task."""
+        return make_env(task or self.task, num_envs, backend or self.backend, self.settings.pixels)
 
     def write(self, folder: Path, write_inputs: Callable[[Path], None]) -> None:
         """The config makes a folder a run, so it comes after the run's copies of its inputs."""
@@ -79,7 +85,14 @@ def read_config(folder: Path) -> Config:
     if not path.is_file():
         cause = f"it has no {CONFIG_FILE}" if folder.exists() else "it does not exist"
         raise InputError(f"{folder} is not a run: {cause}.")
-    return read_versioned(path, lambda stored: find_method(stored["method"]).bind(Config), FORMAT_VERSION)
+
+    def choose(stored: dict) -> type[Config]:
+        return find_method(
+            stored["method"],
+            "pixels" if "pixels" in stored["settings"] and stored["settings"]["pixels"] else "state",
+        ).bind(Config)
+
+    return read_versioned(path, choose, FORMAT_VERSION)
 
 
 def read_demos(folder: Path, name: str = DEMOS_FILE) -> Demonstrations | None:

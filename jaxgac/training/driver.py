@@ -13,19 +13,20 @@ import numpy as np
 from tqdm import tqdm
 
 from jaxgac.data.expert import expert_replay, remarks
-from jaxgac.envs import make_env
 from jaxgac.envs.registry import runs_own_code
 from jaxgac.errors import InputError, TrainingError
 from jaxgac.training.devices import choose_devices, is_lead, on_any_host
 from jaxgac.training.evaluation import Evaluation, make_evaluator
 from jaxgac.training.journal import Journal
 from jaxgac.training.loop import Loop, TrainState
-from jaxgac.training.methods import Model, make_learner
+from jaxgac.training.memory import replay_bytes
+from jaxgac.training.methods import Model
 from jaxgac.training.program import Program, local
 from jaxgac.training.signals import deferred_signals
 from jaxgac.types import Metrics
 
 logger = logging.getLogger(__name__)
+_TOLERATED = 10  # Failures of the simulator, beyond one for each environment, that never stop a run.
 
 
 def drive(journals: Sequence[Journal], progress: bool) -> None:
@@ -37,24 +38,24 @@ class _Driver:
     def __init__(self, journals: Sequence[Journal]) -> None:
         self.journals, self.first = journals, journals[0]
         self.config = config = self.first.config
-        settings, self.num_envs = config.settings, config.settings.loop.num_envs
-        self.devices, self.done = choose_devices(self.num_envs), self.first.saved // self.num_envs
+        settings, self.stride = config.settings, config.settings.stride
+        self.devices, self.done = choose_devices(settings.loop.num_envs), self.first.saved // self.stride
         self._announce()
 
         began = time.perf_counter()
-        plan, env = self.first.plan, make_env(config.task, self.num_envs, config.backend)
+        plan, env = self.first.plan, config.make_env(settings.loop.num_envs)
         if env.spec != config.spec:
             raise InputError(
                 f"{config.task} has changed since the run began: it was {config.spec}, and is {env.spec}."
             )
-        learner = make_learner(config.method, settings, config.spec, plan.reward_network)
+        learner = self.first.learner
         demos = expert_replay(plan.demos, config.spec) if plan.demos else None
-        loop = Loop(settings, env, learner, pay=plan.reward.payer(settings) if plan.reward else None)
+        loop = Loop(settings, env, learner, pay=plan.reward.payer(config) if plan.reward else None)
         self.program = program = Program(loop, demos, self.devices, len(journals))
         compared = (None, None) if env.simulator.has_reward else (plan.demos, plan.held_out)
         # A few episodes take seconds longer on an accelerator than on its host.
         backend = "auto" if config.hardware.accelerator else config.backend
-        eval_env = make_env(config.task, settings.loop.eval_episodes, backend)
+        eval_env = config.make_env(settings.loop.eval_episodes, backend)
         self.evaluate = make_evaluator(eval_env, learner, *compared)
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             compiled = pool.submit(program.lower().compile)
@@ -88,7 +89,7 @@ class _Driver:
                 stepping += time.perf_counter()
                 if self.done == stop and (evaluations := self._report()):
                     bar.set_postfix_str(", ".join(map(str, evaluations)), refresh=False)
-                bar.update(self.done * self.num_envs - bar.n)
+                bar.update(self.done * self.stride - bar.n)
                 waited = time.perf_counter() - last_save
                 stopped, save_due = on_any_host(
                     bool(caught), waited >= config.settings.loop.checkpoint_seconds
@@ -102,7 +103,7 @@ class _Driver:
                     raise TrainingError(f"The run in {self.first.folder} was stopped by a signal.")
             figures = {
                 "compile_seconds": self.compile_seconds,
-                "steps_per_second": (self.done - first) * self.num_envs / stepping if stepping else None,
+                "steps_per_second": (self.done - first) * self.stride / stepping if stepping else None,
                 "devices": len(self.devices),
             }
             for journal, evaluation in zip(self.journals, evaluations, strict=is_lead()):
@@ -133,6 +134,14 @@ class _Driver:
         if shown := self.first.plan.demos:
             for remark in remarks(shown, config.task, config.backend, config.spec):
                 logger.warning("Note: %s", remark)
+        if config.settings.pixels:
+            size = replay_bytes(config.settings, config.spec) / 1e9
+            logger.info(
+                "It sees %s images of shape %s, whose replay takes %.1f GB.",
+                config.settings.pixels.renderer,
+                config.spec.image,
+                size,
+            )
         if self.done:
             logger.info("Resuming from step %s.", f"{self.first.saved:,}")
 
@@ -147,15 +156,16 @@ class _Driver:
         """Writes each run's row, and returns their evaluations if any are due."""
         evaluations = []
         for index, journal in enumerate(self.journals):
-            model, latest = self._learned(index)
+            (model, latest), failures = self._learned(index), self._failures(index)
             if not is_lead():
                 continue
             # Before the first update, every metric is zero.
             row = {name: float(value) for name, value in latest.items()} if any(latest.values()) else {}
+            row |= {"env/failures": failures} if failures else {}
             if self.done % journal.eval_every == 0 or self.done == self.config.iterations:
                 evaluations.append(self.evaluate(model, journal.config.seed))
                 row |= evaluations[-1].as_row()
-            journal.log(self.done * self.num_envs, row)
+            journal.log(self.done * self.stride, row)
         return evaluations
 
     def _save(self) -> None:
@@ -171,10 +181,21 @@ class _Driver:
         model, metrics = jax.device_get(local(self.program.member(self.state, index, "model", "metrics")))
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((model, metrics))):
             raise TrainingError(
-                f"Training in {self.journals[index].folder} diverged by step {self.done * self.num_envs:,}, "
+                f"Training in {self.journals[index].folder} diverged by step {self.done * self.stride:,}, "
                 "and that state was not saved. Try lower learning rates."
             )
         return model, metrics
+
+    def _failures(self, index: int) -> int:
+        """The episodes in which the simulator blew up. If that is most of them, the run stops."""
+        counts = self.state.failures, self.state.replay.starts_added
+        failures, begun = (int(local(x.sum(-1)).ravel()[index]) for x in counts)
+        if failures >= _TOLERATED + self.config.settings.loop.num_envs and 2 * failures > begun:
+            raise TrainingError(
+                f"The simulator of {self.config.task} keeps returning NaN or huge numbers: "
+                f"{failures:,} times by step {self.done * self.stride:,}. Check its model and time step."
+            )
+        return failures
 
     def _progress_bar(self, shown: bool) -> tqdm:
         return tqdm(

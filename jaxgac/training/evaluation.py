@@ -1,6 +1,7 @@
 """Whole episodes of a policy, and how good they are."""
 
 import functools
+import logging
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from jaxgac.parallel import anywhere
 from jaxgac.training.methods import Learner, Model
 from jaxgac.types import Array, Key, PyTree, Transition, select
 
+logger = logging.getLogger(__name__)
 _COMPARED = 4096  # The most states on each side of a distance.
 
 
@@ -30,6 +32,7 @@ class Episodes(NamedTuple):
 
     def as_demos(self, **origin: str | None) -> Demonstrations:
         valid = np.asarray(self.valid)
+        last = valid & ~np.pad(valid[:, 1:], ((0, 0), (0, 1)))
         steps, poses = jax.tree.map(lambda x: np.asarray(x)[valid], (self.transitions, self.poses))
         return load_demos(
             {
@@ -38,7 +41,7 @@ class Episodes(NamedTuple):
                 "rewards": steps.reward,
                 "next_observations": steps.next_observation,
                 "terminals": steps.terminated,
-                "timeouts": steps.truncated,
+                "timeouts": last[valid] & ~steps.terminated,
                 **origin,
                 **dict(zip(("qpos", "next_qpos"), poses or (), strict=False)),
             }
@@ -90,8 +93,13 @@ def evaluation_key(seed: Array | int) -> Key:
     return jax.random.fold_in(jax.random.key(seed), 2**31)
 
 
-def play(env: Env, choose: Callable[[Array, Key], tuple[Array, PyTree]], key: Key) -> Episodes:
-    """Plays one episode in each environment. `choose(observation, key)` gives the action, and notes."""
+def play(
+    env: Env, choose: Callable[[Array, Key], tuple[Array, PyTree]], key: Key, steps: int | None = None
+) -> Episodes:
+    """Plays one episode, or its first `steps`, in each environment.
+
+    `choose(observation, key)` gives the action, and notes.
+    """
     pose, success = env.simulator.pose, env.simulator.success
 
     def step(carry: tuple[EnvState, Array], key: Key) -> tuple[tuple[EnvState, Array], Episodes]:
@@ -99,8 +107,15 @@ def play(env: Env, choose: Callable[[Array, Key], tuple[Array, PyTree]], key: Ke
         action, notes = choose(state.observation, key)
         after, transition = env.advance(state, action)
         ended = transition.terminated | transition.truncated
+        assert transition.failed is not None
         poses = (pose(state.physics), pose(after.physics)) if pose else None
-        row = Episodes(transition, going, notes, poses, ended & success(after.physics) if success else None)
+        row = Episodes(
+            transition._replace(failed=going & transition.failed),
+            going & ~transition.failed,
+            notes,
+            poses,
+            ended & success(after.physics) if success else None,
+        )
         if env.spec.terminates:
             after, row = select(going, (after, row), (state, jax.tree.map(jnp.zeros_like, row)))
         return (after, going & ~ended), row
@@ -109,19 +124,19 @@ def play(env: Env, choose: Callable[[Array, Key], tuple[Array, PyTree]], key: Ke
         blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, carry, key)[1])
         return jax.lax.cond(anywhere(carry[1]), step, lambda carry, _: (carry, blank), carry, key)
 
-    keys = jax.random.split(jax.random.fold_in(key, 1), env.spec.episode_length)
+    keys = jax.random.split(jax.random.fold_in(key, 1), env.spec.episode_length)[:steps]
     _, episodes = jax.lax.scan(
         step_if_any if env.spec.terminates else step, (env.reset(key), jnp.ones(env.num_envs, bool)), keys
     )
     return jax.tree.map(lambda x: jnp.swapaxes(x, 0, 1), episodes)
 
 
-def play_at_random(env: Env, seed: Array | int) -> Episodes:
+def play_at_random(env: Env, seed: Array | int, steps: int | None = None) -> Episodes:
     def choose(observation: Array, key: Key) -> tuple[Array, None]:
         unit = jax.random.uniform(key, (env.num_envs, env.spec.action_size), jnp.float32, -1, 1)
         return env.spec.to_task_units(unit), None
 
-    return play(env, choose, evaluation_key(seed))
+    return play(env, choose, evaluation_key(seed), steps)
 
 
 def record(env: Env, policy: Callable[[Array], Array], seed: int = 0) -> Demonstrations:
@@ -142,13 +157,13 @@ def make_evaluator(
     def played(model: Model, seed: Array) -> tuple:
         episodes = play(env, lambda x, _: (learner.act(model, x), None), evaluation_key(seed))
         visited = None if demos is None else (episodes.transitions.next_observation, episodes.valid)
-        return episodes.transitions.reward, episodes.success, visited
+        return episodes.transitions.reward, episodes.success, episodes.transitions.failed, visited
 
     @functools.cache
     def at_random(seed: int) -> Demonstrations:
         return jax.jit(functools.partial(play_at_random, env))(seed).as_demos()
 
-    reward_fn = jax.jit(learner.raw_reward)
+    reward_fn, see = jax.jit(learner.raw_reward), jax.jit(learner.see)
 
     def mean_rewards(model: Model, logs: Demonstrations) -> np.ndarray:
         actions = np.zeros(env.spec.action_size, np.float32) if logs.actions is None else logs.actions
@@ -156,12 +171,18 @@ def make_evaluator(
         return np.add.reduceat(rewards, logs.starts) / logs.lengths
 
     def evaluate(model: Model, seed: int) -> Evaluation:
-        rewards, success, visited = jax.device_get(played(model, np.int32(seed)))
+        rewards, success, failed, visited = jax.device_get(played(model, np.int32(seed)))
         figures = {} if success is None else {"success_rate": float(success.any(1).mean())}
+        if failed.any():
+            figures["failed_episodes"] = int(failed.sum())
+            logger.warning("Note: the simulator blew up in %d episodes, which end there.", failed.sum())
         if demos is not None:
-            shown = demos.next_observations, model.normalizer.std
-            figures["state_distance"] = state_distance(visited[0][visited[1]], *shown)
-            figures["random_state_distance"] = state_distance(at_random(seed).next_observations, *shown)
+            shown, own, random = (
+                see(model, x[:: -(-len(x) // _COMPARED)])
+                for x in (demos.next_observations, visited[0][visited[1]], at_random(seed).next_observations)
+            )
+            figures["state_distance"] = state_distance(own, shown)
+            figures["random_state_distance"] = state_distance(random, shown)
             if learner.reward:
                 gaps = mean_rewards(model, held_out or demos)[:, None] - mean_rewards(model, at_random(seed))
                 figures["reward_ranking"] = float(np.heaviside(gaps, 0.5).mean())
@@ -172,10 +193,9 @@ def make_evaluator(
     return evaluate
 
 
-def state_distance(states: Any, others: Any, scale: Any) -> float:
-    """The mean distance from a state to the nearest of the other side, both ways, per standardised entry."""
+def state_distance(states: Any, others: Any) -> float:
+    """The mean distance from a state to the nearest of the other side, both ways, per entry."""
     from scipy import spatial  # Slow to import, and a task with a reward does not need it.
 
-    a, b = (np.asarray(x[:: -(-len(x) // _COMPARED)] / scale, float) for x in (states, others))
-    distances = spatial.distance.cdist(a, b) / math.sqrt(a.shape[1])
+    distances = spatial.distance.cdist(states, others) / math.sqrt(states.shape[1])
     return float(distances.min(0).mean() + distances.min(1).mean()) / 2

@@ -12,7 +12,7 @@ from jaxgac.files import read_toml
 from jaxgac.training.planning import Request
 from jaxgac.training.presets import flatten
 
-_FLAGS = ("task", "method", "preset", "demos", "num_demos", "steps", "seed", "backend", "reward")
+_FLAGS = ("task", "method", "preset", "demos", "num_demos", "steps", "seed", "backend", "reward", "obs")
 _PLURALS = {"tasks": "task", "methods": "method", "presets": "preset", "seeds": "seed", "backends": "backend"}
 _MAX_RUNS = 100_000
 

@@ -14,7 +14,7 @@ from jaxgac.data.loading import DemoSource, load_demos
 from jaxgac.data.outliers import unusual_episodes
 from jaxgac.envs.registry import TASKS, make_simulator
 from jaxgac.errors import InputError
-from jaxgac.training.methods import METHODS, WITHOUT_ACTIONS
+from jaxgac.training.methods import METHODS, PIXEL_METHODS, WITHOUT_ACTIONS
 
 _SHOWN = 5  # Unusual episodes that are printed.
 
@@ -77,13 +77,17 @@ def inspect_demos(source: DemoSource, **options: Any) -> Inspection:
     # Numbers must stay the source's, or leaving one out would hit another.
     renumbered = demos.episodes != whole.episodes or "episodes" in options
     returns, notes, methods = demos.returns, list(demos.notes), []
+    imitators = [name for name, method in METHODS.items() if method.reads != "nothing"]
+    imitators = list(WITHOUT_ACTIONS) if demos.actions is None else imitators
     if demos.discrete:
         notes.append("No method fits: the actions are discrete, and jaxgac needs continuous ones.")
+    elif demos.observations.ndim == 4 and demos.observations.dtype == "uint8":
+        methods = [name for name in imitators if name.split()[0] in PIXEL_METHODS]
+        notes.append("These are images: train with --obs=pixels, and a pixels.size that matches.")
     elif demos.observations.ndim > 2:
-        notes.append("No method fits: jaxgac learns from vectors, and these observations are not.")
+        notes.append("No method fits: these observations are neither vectors nor uint8 images.")
     else:
-        imitators = [name for name, method in METHODS.items() if method.reads != "nothing"]
-        methods = list(WITHOUT_ACTIONS) if demos.actions is None else imitators
+        methods = imitators
     if renumbered:
         notes.append(
             "Unusual episodes are looked for only when all are kept, so that their numbers are the file's."
@@ -107,7 +111,7 @@ def inspect_demos(source: DemoSource, **options: Any) -> Inspection:
         returns=None if returns is None else returns.tolist(),
         task=demos.task,
         methods=methods,
-        tasks=_fitting_tasks(demos) if methods else [],
+        tasks=_fitting_tasks(demos) if methods and demos.observations.ndim == 2 else [],
         unusual={} if renumbered else unusual_episodes(demos),
         notes=notes,
     )

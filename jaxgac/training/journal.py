@@ -1,6 +1,7 @@
 """One run's folder while it trains: its config, checkpoints, rows of metrics and result."""
 
 import dataclasses
+import functools
 import json
 import time
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxgac.errors import InputError
@@ -15,6 +17,7 @@ from jaxgac.files import write_text
 from jaxgac.training.checkpoints import Checkpoints
 from jaxgac.training.devices import is_lead, wait_for_hosts
 from jaxgac.training.loop import TrainState
+from jaxgac.training.methods import make_learner
 from jaxgac.training.metrics import MetricsLog, Row, read_metrics
 from jaxgac.training.planning import Plan
 from jaxgac.training.run import RESULT_FILE, score_sample
@@ -38,12 +41,16 @@ class Journal:
                 f"The run in {folder} has already taken {self.saved:,} steps, so steps cannot be "
                 f"{config.steps:,}. Ask for more, or use another --out."
             )
+        wait_for_hosts("checked")
         if is_lead():
             config.write(folder, plan.write_inputs)
             (folder / RESULT_FILE).unlink(missing_ok=True)
+            Checkpoints(folder).set_aside_after(self.saved)
         wait_for_hosts("claimed")
         self._checkpoints = Checkpoints(folder, writable=True)
         self._log: MetricsLog | None = None
+        self.learner = make_learner(config.method, config.settings, config.spec, plan.reward_network)
+        self._sample = jax.jit(functools.partial(score_sample, self.learner))
 
     def likeness(self) -> str:
         """Runs for which this is equal can share one program."""
@@ -61,14 +68,19 @@ class Journal:
         clock = self._checkpoints.restore(self.saved, "clock", {"seconds": seconds})
         self._began -= float(clock["seconds"])
         model = self._checkpoints.restore(self.saved, "model", like.model)
-        return TrainState(model=model, **self._checkpoints.restore(self.saved, "loop", _without_model(like)))
+        failures = jnp.zeros_like(like.failures, device=like.failures.sharding)
+        if self._checkpoints.has(self.saved, "failures"):  # Formats before 4 have none.
+            failures = self._checkpoints.restore(self.saved, "failures", {"count": like.failures})["count"]
+        loop = self._checkpoints.restore(self.saved, "loop", _loop_part(like))
+        return TrainState(model=model, failures=failures, **loop)
 
     def save(self, state: TrainState) -> None:
         self._checkpoints.save(
-            int(state.iteration) * self.config.settings.loop.num_envs,
+            int(state.iteration) * self.config.settings.stride,
             model=state.model,
-            sample=score_sample(state.replay),
-            loop=_without_model(state),
+            sample=self._sample(state.model, state.replay),
+            loop=_loop_part(state),
+            failures={"count": state.failures},
             clock={"seconds": np.array(self.seconds(), np.float32)},
         )
 
@@ -99,7 +111,7 @@ class Journal:
         A shorter run reported on its last step wherever that fell, and a killed one went past its checkpoint.
         """
         for row in read_metrics(self.folder):
-            iteration = row["env_steps"] // self.config.settings.loop.num_envs
+            iteration = row["env_steps"] // self.config.settings.stride
             if row["env_steps"] > self.saved or iteration == self.config.iterations:
                 continue
             if iteration % self.eval_every == 0:
@@ -108,5 +120,5 @@ class Journal:
                 yield {name: value for name, value in row.items() if not name.startswith("eval/")}
 
 
-def _without_model(state: TrainState) -> dict[str, Any]:
-    return {name: part for name, part in state._asdict().items() if name != "model"}
+def _loop_part(state: TrainState) -> dict[str, Any]:
+    return {name: part for name, part in state._asdict().items() if name not in ("model", "failures")}

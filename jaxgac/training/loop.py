@@ -7,18 +7,20 @@ way that a run is cut into chunks changes nothing.
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxgac.data.normalizer import NormalizedSource, Normalizer
-from jaxgac.data.replay import Replay, n_step_batch
+from jaxgac.data.normalizer import Normalizer
+from jaxgac.data.replay import Replay
 from jaxgac.envs import Env, EnvState
-from jaxgac.parallel import DeviceSource, uniform
+from jaxgac.envs.vector import without_reward
+from jaxgac.parallel import uniform
 from jaxgac.training.methods import Learner, Model
+from jaxgac.training.sampling import Sampler
 from jaxgac.training.settings import Settings
-from jaxgac.types import Array, Batch, Experience, Key, Metrics, PyTree, Source, Transition
+from jaxgac.types import Array, Experience, Key, Metrics, PyTree, Transition
 
 CHUNK = 64  # The most iterations in one call of `Loop.run`.
 Update = Callable[[Model, Replay, Replay | None, Key], tuple[Model, Metrics]]
@@ -33,6 +35,7 @@ class TrainState(NamedTuple):
     key: Array  # Raw key data.
     iteration: Array
     metrics: Metrics  # From the latest updates.
+    failures: Array  # For each environment, the episodes in which the simulator blew up.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,13 +50,18 @@ class Loop:
 
     @property
     def random_iterations(self) -> int:
-        return -(-self.settings.loop.random_steps // self.env.num_envs)
+        return -(-self.settings.loop.random_steps // self.settings.stride)
+
+    @functools.cached_property
+    def _step(self) -> Callable[[EnvState, Array], tuple[EnvState, Transition]]:
+        """In imitation and transfer, the task's own reward goes no further than this."""
+        return (without_reward(self.env) if self.learner.imitates or self.pay else self.env).step
 
     def init(self, key: Key, demos: Replay | None) -> TrainState:
         model_key, env_key, loop_key = jax.random.split(key, 3)
         model, env_state = self.learner.init(model_key), self.env.reset(env_key)
         _, row = jax.eval_shape(self._collect, model, env_state, True, key)
-        replay = Replay.empty(row, self.settings.loop.replay_size)
+        replay = Replay.empty(row, self.settings.loop.replay_size, self.env.spec.episode_length)
         metrics: Metrics = {}
         for update in (self._study, self._update_agent, self._update_reward):
             metrics |= jax.eval_shape(update, model, replay, demos, key)[1]
@@ -64,6 +72,7 @@ class Loop:
             key=jax.random.key_data(loop_key),
             iteration=jnp.zeros((), jnp.int32),
             metrics=jax.tree.map(jnp.zeros_like, metrics),
+            failures=jnp.zeros(self.env.num_envs, jnp.int32),
         )
 
     def restart(self, state: TrainState, env: EnvState) -> TrainState:
@@ -88,10 +97,11 @@ class Loop:
         settings, agent, done = self.settings, self.learner.agent, state.iteration + 1
         key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.iteration)
         act_key, agent_key, reward_key, study_key = jax.random.split(key, 4)
-        model, env_state, replay, row = state.model, state.env, state.replay, None
+        model, env_state, replay, failures, row = state.model, state.env, state.replay, state.failures, None
         if agent.interacts:
             env_state, row = self._collect(model, env_state, done <= self.random_iterations, act_key)
-            replay = replay.add(row)
+            assert row.failed is not None
+            replay, failures = replay.add(row), failures + row.failed
         if settings.loop.normalize:
             model = model._replace(normalizer=self._normalizer(model.normalizer, replay, demos, row, done))
 
@@ -126,20 +136,18 @@ class Loop:
                 due(settings.reward.every), update_reward, lambda *same: same, model.reward, metrics
             )
             model = model._replace(reward=reward)
-        return TrainState(model, replay, env_state, state.key, done, metrics)
+        return TrainState(model, replay, env_state, state.key, done, metrics, failures)
 
     def _collect(
         self, model: Model, env_state: EnvState, at_random: Array, key: Key
     ) -> tuple[EnvState, Transition]:
         action = self.learner.agent.act(
-            model.agent, model.normalizer(env_state.observation), key, self.axis_name
+            model.agent, self.learner.agent_input(model, env_state.observation), key, self.axis_name
         )
         action = jnp.where(at_random, 2 * uniform(key, action, self.axis_name) - 1, action)
         # A Gaussian policy needs its draw as it was, so that is stored, and only the task gets it clipped.
-        env_state, row = self.env.step(env_state, self.env.spec.to_task_units(jnp.clip(action, -1, 1)))
-        # In imitation and transfer, the task's own reward goes no further than this line.
-        reward = self.pay(row) if self.pay else row.reward
-        return env_state, row._replace(action=action, reward=None if self.learner.imitates else reward)
+        env_state, row = self._step(env_state, self.env.spec.to_task_units(jnp.clip(action, -1, 1)))
+        return env_state, row._replace(action=action, reward=self.pay(row) if self.pay else row.reward)
 
     def _normalizer(
         self, current: Normalizer, replay: Replay, demos: Replay | None, row: Transition | None, done: Array
@@ -157,52 +165,36 @@ class Loop:
 
         if demos is None and row is not None:
             rate = jnp.where(done > self.random_iterations, 1 / done, 0)
-            current = current.follow(row.observation, rate, self.axis_name)
+            stored = replay.latest(1).observation[0]  # Which, unlike the row, holds no step that failed.
+            current = current.follow(stored, rate, self.axis_name)
         return jax.lax.cond(done == self.random_iterations, fit, lambda: current)
 
-    def _source(self, model: Model, store: Any) -> Source:
-        return DeviceSource(NormalizedSource(store, model.normalizer), self.axis_name)
-
-    def _sample_batch(
-        self, model: Model, replay: Replay, demos: Replay | None, key: Key, infer: Callable | None = None
-    ) -> Batch:
-        settings = self.settings.agent
-        replay_key, demo_key = jax.random.split(key)
-        from_demos = 0 if demos is None else int(self.settings.loop.demo_share * settings.batch_size)
-        window = self._source(model, replay).sample(
-            replay_key, settings.batch_size - from_demos, settings.n_step
-        )
-        if from_demos:
-            shown = self._source(model, demos).sample(demo_key, from_demos, settings.n_step)
-            if infer:  # Of a window's actions only the first is read, where the reward reads none.
-                actions = shown.transitions.action.at[:, 0].set(jnp.clip(infer(shown.at(0)), -1, 1))
-                shown = shown._replace(transitions=shown.transitions._replace(action=actions))
-            window = jax.tree.map(lambda *parts: jnp.concatenate(parts), window, shown)
-        rewards = self.learner.rewards(model, window.transitions, settings.discount)
-        return n_step_batch(window, rewards, settings.discount)
-
-    def _latest(self, model: Model, replay: Replay) -> Transition:
-        steps = model.normalizer.transition(replay.latest(self.settings.iterations(self.settings.loop.every)))
-        return steps._replace(reward=self.learner.rewards(model, steps, self.settings.agent.discount))
+    def _sampler(self, model: Model, replay: Replay, demos: Replay | None) -> Sampler:
+        return Sampler(self.settings, self.learner, model, replay, demos, self.axis_name)
 
     def _study(self, model: Model, replay: Replay, demos: Replay | None, key: Key) -> tuple[Model, Metrics]:
         if not (study := self.learner.agent.study):
             return model, {}
-        agent_state, metrics = study.step(model.agent, self._source(model, replay), key, self.axis_name)
+        source = self._sampler(model, replay, demos).source(replay)
+        agent_state, metrics = study.step(model.agent, source, key, self.axis_name)
         return model._replace(agent=agent_state), metrics
 
     def _update_agent(
         self, model: Model, replay: Replay, demos: Replay | None, key: Key
     ) -> tuple[Model, Metrics]:
-        agent, reward = self.learner.agent, self.learner.reward
+        agent, reward, sampler = self.learner.agent, self.learner.reward, self._sampler(model, replay, demos)
         sample_key, update_key, track_key = jax.random.split(key, 3)
-        batch = functools.partial(self._sample_batch, model, replay, demos)
-        if agent.learn:
-            experience = Experience(self._source(model, demos), batch, lambda: self._latest(model, replay))
-            agent_state, metrics = agent.learn(model.agent, experience, update_key, self.axis_name)
+        update, data = (
+            agent.learn or agent.update,
+            Experience(sampler.source(demos), sampler.batch, sampler.latest),
+        )
+        assert update
+        if agent.sight:
+            batch, pay = sampler.image_batch(sample_key)
+            agent_state, metrics = update(model.agent, batch, update_key, self.axis_name, pay)
         else:
-            assert agent.update
-            agent_state, metrics = agent.update(model.agent, batch(sample_key), update_key, self.axis_name)
+            given = data if agent.learn else sampler.batch(sample_key)
+            agent_state, metrics = update(model.agent, given, update_key, self.axis_name)
         model = model._replace(agent=agent_state)
         if reward and reward.track:
             model, tracked = self._call_reward(reward.track, model, replay, demos, track_key)
@@ -220,7 +212,7 @@ class Loop:
         self, function: Callable, model: Model, replay: Replay, demos: Replay | None, key: Key
     ) -> tuple[Model, Metrics]:
         assert demos is not None
-        sources = [NormalizedSource(store, model.normalizer) for store in (replay, demos)]
+        sources = map(self._sampler(model, replay, demos).seen, (replay, demos))
         policy = (view := self.learner.agent.policy) and view(model.agent, self.axis_name)
         reward_state, metrics = function(model.reward, policy, *sources, key, self.axis_name)
         return model._replace(reward=reward_state), metrics

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxgac.agents import SACSettings
+from jaxgac.envs import PixelSettings
 from jaxgac.errors import InputError, check_name
 from jaxgac.files import read_toml
 from jaxgac.rewards import GACSettings
 from jaxgac.rewards.inputs import Names
-from jaxgac.training.methods import find_method
+from jaxgac.training.methods import default_obs, find_method
 from jaxgac.training.settings import LoopSettings, Settings
 from jaxgac.types import Widths
 
@@ -43,11 +44,19 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
     return flat
 
 
-def read_preset(preset: str | os.PathLike, accelerator: bool = False, method: str = "gac") -> Preset:
+def read_preset(
+    preset: str | os.PathLike,
+    accelerator: bool = False,
+    method: str = "gac",
+    obs: str | None = None,
+    task: str = "",
+) -> Preset:
     """Reads a method's built-in preset, or a TOML file on top of the one that its `base` names (or `fast`).
 
     With `accelerator`, each file's own `[accelerator]` tables replace its other values.
     """
+    if preset in PRESETS and (obs or default_obs(method)) == "pixels":
+        return _for_pixels(str(preset), method, task)
     if preset == "fast":
         fast = _stacked(Preset({}, {}, frozenset()), _fast_layers(method, accelerator))
         return _only_of(method, fast._replace(own=frozenset()))
@@ -63,7 +72,24 @@ def read_preset(preset: str | os.PathLike, accelerator: bool = False, method: st
     if not isinstance(larger, dict):
         raise InputError(f"In the preset {preset}, accelerator must be a table of settings.")
     check_name("base preset", base, PRESETS)
-    return _stacked(read_preset(base, accelerator, method), [tree, larger] if accelerator else [tree])
+    return _stacked(
+        read_preset(base, accelerator, method, obs, task), [tree, larger] if accelerator else [tree]
+    )
+
+
+def _for_pixels(preset: str, method: str, task: str) -> Preset:
+    """The method's preset for states, with DrQ-v2 for its agent."""
+    find_method(method, "pixels")
+    fast = _built_in("pixels")
+    paper = fast.pop("paper")
+    layers = []
+    for layer in (fast, paper)[: 1 + (preset == "paper")]:
+        by_task = layer.pop("tasks", {})
+        layers += [layer, *(own for start, own in by_task.items() if task.startswith(start))]
+    whole = _only_of(
+        method, _stacked(read_preset(preset, method=method.replace("drqv2", "sac")), layers), "pixels"
+    )
+    return whole._replace(own=frozenset()) if preset == "fast" else whole
 
 
 def _built_in(name: str) -> dict[str, Any]:
@@ -99,15 +125,20 @@ def _stacked(bottom: Preset, layers: list[dict[str, Any]]) -> Preset:
     return Preset(values, steps, own)
 
 
-def _only_of(method: str, preset: Preset) -> Preset:
+def _only_of(method: str, preset: Preset, obs: str = "state") -> Preset:
     """Drops the settings that came from a method which this one is only like."""
-    values = {name: value for name, value in preset.values.items() if name in _setting_types(method)}
+    values = {name: value for name, value in preset.values.items() if name in _setting_types(method, obs)}
     return Preset(values, preset.steps, preset.own.intersection(values))
 
 
-def _sections(method: str) -> dict[str, Any]:
-    parts = find_method(method)
-    return {"loop": LoopSettings, "agent": parts.agent_settings, "reward": parts.reward_settings}
+def _sections(method: str, obs: str) -> dict[str, Any]:
+    parts, pixels = find_method(method, obs), PixelSettings if obs == "pixels" else None
+    return {
+        "loop": LoopSettings,
+        "agent": parts.agent_settings,
+        "reward": parts.reward_settings,
+        "pixels": pixels,
+    }
 
 
 def _types(cls: Any) -> Any:
@@ -117,21 +148,24 @@ def _types(cls: Any) -> Any:
 
 
 @functools.cache
-def _setting_types(method: str) -> Flat:
-    return flatten({name: _types(cls) for name, cls in _sections(method).items() if cls})
+def _setting_types(method: str, obs: str) -> Flat:
+    return flatten({name: _types(cls) for name, cls in _sections(method, obs).items() if cls})
 
 
 def flat_settings(settings: Settings) -> Flat:
     return {name: x for name, x in flatten(dataclasses.asdict(settings)).items() if x is not None}
 
 
-def check_settings(values: Flat, method: str = "gac") -> Settings:
+def check_settings(values: Flat, method: str = "gac", obs: str | None = None) -> Settings:
     """Checks every name, type and range. Values may be text, as they are on the command line."""
     import pydantic  # The loop itself must run without it.
 
-    sections, types = _sections(method), _setting_types(method)
+    obs = obs or default_obs(method)
+    sections, types = _sections(method, obs), _setting_types(method, obs)
     tree: dict[str, Any] = {} if sections["reward"] else {"reward": None}
     for name, value in values.items():
+        if name.startswith("pixels.") and obs != "pixels":
+            raise InputError(f"The setting {name} needs --obs=pixels.")
         check_name("setting", name, types)
         if types[name] in (Names, Widths):
             value = [
@@ -142,13 +176,17 @@ def check_settings(values: Flat, method: str = "gac") -> Settings:
         *path, leaf = name.split(".")
         functools.reduce(lambda node, section: node.setdefault(section, {}), path, tree)[leaf] = value
     try:
-        settings: Settings = pydantic.TypeAdapter(find_method(method).bind(Settings)).validate_python(tree)
+        settings: Settings = pydantic.TypeAdapter(find_method(method, obs).bind(Settings)).validate_python(
+            tree
+        )
     except pydantic.ValidationError as errors:
         error = errors.errors()[0]
         name = ".".join(part for part in error["loc"] if isinstance(part, str))
         if error["type"] == "literal_error":
             check_name(name, values[name], typing.get_args(types[name]))
         raise InputError(f"The setting {name} cannot be {values.get(name)!r}. {error['msg']}.") from None
+    if settings.pixels and (settings.loop.normalize or settings.reward.hide):
+        raise InputError("loop.normalize and reward.hide are for states, and cannot be used with pixels.")
     for name in ("random_steps", "every"):
         if (size := settings.loop.replay_size) < (needed := getattr(settings.loop, name)):
             raise InputError(f"loop.replay_size ({size}) must be at least loop.{name} ({needed}).")
@@ -157,7 +195,7 @@ def check_settings(values: Flat, method: str = "gac") -> Settings:
     return settings
 
 
-def trusted_settings(values: Flat, method: str = "gac") -> Settings:
+def trusted_settings(values: Flat, method: str = "gac", obs: str = "state") -> Settings:
     """Builds settings without a check, and so without pydantic."""
 
     def build(cls: Any, name: str) -> Any:
@@ -165,7 +203,7 @@ def trusted_settings(values: Flat, method: str = "gac") -> Settings:
             return cls(**{x.name: build(x.type, f"{name}.{x.name}") for x in dataclasses.fields(cls)})
         return tuple(value) if isinstance(value := values.get(name), list) else value
 
-    return Settings(**{name: build(cls, name) for name, cls in _sections(method).items()})
+    return Settings(**{name: build(cls, name) for name, cls in _sections(method, obs).items()})
 
 
 def load_settings(
@@ -174,6 +212,10 @@ def load_settings(
     *,
     accelerator: bool = False,
     method: str = "gac",
+    obs: str | None = None,
+    task: str = "",
 ) -> Settings:
     """Returns a preset's settings for a method, with `overrides` such as `{"reward.estimator": "td"}`."""
-    return check_settings(read_preset(preset, accelerator, method).values | flatten(overrides or {}), method)
+    return check_settings(
+        read_preset(preset, accelerator, method, obs, task).values | flatten(overrides or {}), method, obs
+    )

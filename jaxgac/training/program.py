@@ -15,13 +15,14 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from jaxgac.data.frames import Frames
 from jaxgac.data.replay import Replay
 from jaxgac.training.loop import Loop, TrainState
 from jaxgac.types import PyTree
 
 AXIS = "devices"
 _REPLAY: Any = P(None, AXIS), P(), P(None, AXIS), P(AXIS)
-_LAYOUT: Any = P(), Replay(*_REPLAY), P(AXIS), P(), P(), P()
+_FRAMES: Any = P(None, AXIS), P(AXIS)
 
 
 def local(tree: PyTree) -> PyTree:
@@ -43,7 +44,9 @@ class Program:
         self._init = functools.partial(init, demos=demos)
         self._loop = dataclasses.replace(loop, axis_name=AXIS if len(devices) > 1 else None)
         shapes = init.eval_shape(jax.random.key(0), demos=demos)
-        self._specs = jax.tree.broadcast(TrainState(*_LAYOUT), shapes)
+        replay = Replay(*_REPLAY)._replace(frames=shapes.replay.frames and Frames(*_FRAMES))
+        layout: Any = P(), replay, P(AXIS), P(), P(), P(), P(AXIS)
+        self._specs = jax.tree.broadcast(TrainState(*layout), shapes)
         self.like = self._placed(shapes, self._specs)
         self._demos = jax.tree.map(lambda x: _spread(x, NamedSharding(self._mesh, P())), demos)
         # Whole-number scalars count steps and updates. Seeds share them, so that branches stay branches.
@@ -74,7 +77,9 @@ class Program:
 
     def start(self, seed: int) -> TrainState:
         """One run's first state. Every process builds the whole of it, and keeps its own part."""
-        return jax.tree.map(_spread, self._init(jax.random.key(seed)), self._shardings(self._specs))
+        state, shardings = self._init(jax.random.key(seed)), self._shardings(self._specs)
+        # A buffer of images can fill most of the memory, so one device takes it without a copy.
+        return jax.tree.map(_spread if self._loop.axis_name else jax.device_put, state, shardings)
 
     def restart(self, state: TrainState, seed: int) -> TrainState:
         """For a simulator whose state was not saved."""

@@ -56,6 +56,8 @@ def _parse(
 def predict(run: Run, change: Mapping[str, Any], episodes: int, task: str | None) -> Prediction:
     """Plays the noisy policy, fits the scores to those episodes, and plays the reweighted policy."""
     model, spec, rewards, policy = run.model, run.config.spec, run.reward_learner, run.scored_policy
+    if spec.image:
+        raise InputError(f"Counterfactuals are for runs on states, and {run.path} learned from pixels.")
     deltas = _parameters(run)
     places = _parse(change, deltas)
     check_range("episodes", episodes, 2, _MAX_EPISODES)

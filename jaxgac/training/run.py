@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -13,17 +12,18 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxgac.data.demos import Demonstrations
-from jaxgac.data.expert import fit_to_task
 from jaxgac.data.loading import DemoSource, load_demos
 from jaxgac.data.replay import Replay
-from jaxgac.envs import Env, make_env
+from jaxgac.envs import Env
 from jaxgac.envs.registry import name_again, runs_own_code
 from jaxgac.errors import InputError, check_range
+from jaxgac.files import read_json
 from jaxgac.training.checkpoints import Checkpoints
 from jaxgac.training.config import HELD_OUT_FILE, MAX_SEED, Config, read_config, read_demos
+from jaxgac.training.demonstrations import fit
 from jaxgac.training.devices import share_gpu_memory
 from jaxgac.training.evaluation import Evaluation, make_evaluator, record
-from jaxgac.training.methods import Model, describe_network, make_learner
+from jaxgac.training.methods import Learner, Model, describe_network, make_learner
 from jaxgac.training.metrics import Row, read_metrics
 from jaxgac.types import Array, EnvSpec, Policy, PyTree, RewardLearner, Transition, map_rows
 
@@ -31,12 +31,17 @@ RESULT_FILE = "result.json"
 _SAMPLE_SIZE = 4096
 _MAX_EPISODES = 10_000
 _BLOCK = 2048  # Rows of a query that go through a network at once.
+_IMAGE_BLOCK = 64
 
 
-@jax.jit
-def score_sample(replay: Replay) -> Transition:
+def score_sample(learner: Learner, model: Model, replay: Replay) -> Transition:
     """The transitions that a checkpoint keeps apart, so that scores do not need the replay buffer."""
-    return replay.sample(jax.random.key(0), _SAMPLE_SIZE).at(0)._replace(reward=None)
+    steps = replay.sample(jax.random.key(0), _SAMPLE_SIZE).at(0)._replace(reward=None)
+    if not replay.frames:
+        return steps
+    return jax.lax.map(
+        lambda step: learner.see_steps(model, replay.with_images(step)), steps, batch_size=_IMAGE_BLOCK
+    )
 
 
 def _sample_shapes(spec: EnvSpec) -> Transition:
@@ -49,7 +54,7 @@ def _sample_shapes(spec: EnvSpec) -> Transition:
 
 def read_result(folder: Path) -> dict[str, Any] | None:
     path = folder / RESULT_FILE
-    return json.loads(path.read_bytes()) if path.is_file() else None
+    return read_json(path) if path.is_file() else None
 
 
 def load(folder: str | os.PathLike, *, task: str | None = None, reward_network: Any = None) -> "Run":
@@ -78,16 +83,17 @@ class Run:
         result: the figures that `jaxgac train --json` prints, or None while the run is unfinished.
         model: the agent's state, the reward learner's state and the observation statistics.
         learner: the method's pure functions, which `model` is the state of.
-        sample: a few thousand raw transitions from the replay buffer.
+        sample: a few thousand raw transitions from the replay buffer. Of images, it holds what `see` gives.
     """
 
     def __init__(self, path: Path, config: Config, task: str | None, reward_network: Any) -> None:
         checkpoints = Checkpoints(path)
-        env_steps = checkpoints.latest()
+        env_steps = checkpoints.latest(without="loop")
         if env_steps is None:
             raise InputError(f"The run in {path} has no checkpoint yet.")
         self.path, self.config, self.env_steps = path, config, env_steps
-        self.result = (result := read_result(path)) and result | {"run": str(path)}
+        result = read_result(path) or {}
+        self.result = result | {"run": str(path)} if result.get("env_steps") == env_steps else None
         # Rounding is for the speed of training. A user's queries get every digit.
         agent = config.settings.agent
         exact = dataclasses.replace(agent, precision="float32") if hasattr(agent, "precision") else agent
@@ -101,12 +107,12 @@ class Run:
             self.learner = dataclasses.replace(self.learner, reward=None)
         like = jax.eval_shape(self.learner.init, jax.random.key(0))
         self.model: Model = jax.device_put(checkpoints.restore(env_steps, "model", like, whole=whole))
-        self.sample = checkpoints.restore(env_steps, "sample", _sample_shapes(config.spec))
+        self.sample = checkpoints.restore(env_steps, "sample", _sample_shapes(self.learner.seen_spec))
         # As constants, the weights cost nothing to pass.
-        self._act, self._reward = (
-            jax.jit(map_rows(functools.partial(function, self.model), _BLOCK))
-            for function in (self.learner.act, self.learner.raw_reward)
+        self._act, self._see = (
+            self._of_rows(functools.partial(x, self.model)) for x in (self.learner.act, self.learner.see)
         )
+        self._reward = self._of_rows(functools.partial(self.learner.raw_reward, self.model))
 
     def __repr__(self) -> str:
         return (
@@ -121,6 +127,14 @@ class Run:
     def policy(self, observation: ArrayLike) -> Array:
         """The action, without noise."""
         return self._act(self._observation(observation))
+
+    def see(self, observation: ArrayLike) -> Array:
+        """What the reward reads of an observation: the standardised state, or the encoding of images."""
+        return self._see(self._observation(observation))
+
+    @property
+    def seen_sample(self) -> Transition:
+        return self.sample if self.config.spec.image else self.model.normalizer.transition(self.sample)
 
     def reward(
         self,
@@ -185,7 +199,7 @@ class Run:
         env, own, held_out = self.env(episodes, task, backend), None, None
         if demos is not None or not env.simulator.has_reward:
             held_out = read_demos(self.path, HELD_OUT_FILE) if demos is None else load_demos(demos)
-            held_out = held_out and fit_to_task(held_out, env.task, env.spec)
+            held_out = held_out and fit(held_out, env.task, env.simulator, self.config.settings.pixels)
             own = self.demos or held_out
             if held_out and held_out.actions is None and self.config.settings.reward_inputs == "state_action":
                 raise InputError(f"{held_out.source} has no actions, which this run's reward reads.")
@@ -196,7 +210,10 @@ class Run:
     ) -> Demonstrations:
         """Plays the same episodes as `evaluate`, and returns them as demonstrations."""
         policy = functools.partial(self.learner.act, self.model)
-        return record(self.env(episodes, task, backend), policy, self.start_seed(seed))
+        demos = record(self.env(episodes, task, backend), policy, self.start_seed(seed))
+        if not (pixels := self.config.settings.pixels):
+            return demos
+        return dataclasses.replace(demos, renderer=pixels.renderer, action_repeat=str(pixels.action_repeat))
 
     @property
     def reward_learner(self) -> RewardLearner:
@@ -221,14 +238,39 @@ class Run:
         with jax.ensure_compile_time_eval():  # The first call may come from inside a caller's trace.
             policy, scorer = self.scored_policy, self.reward_learner.scorer
             assert scorer
-            score_row = scorer(model.reward, policy, model.normalizer.transition(self.sample))
+            score_row = scorer(model.reward, policy, self.seen_sample)
 
-        return jax.jit(
-            map_rows(lambda x, action: score_row(model.normalizer(x), spec.from_task_units(action)))
+        return self._of_rows(
+            lambda x, action: score_row(self.learner.see(model, x), spec.from_task_units(action)), 256
         )
 
+    def _of_rows(self, function: Callable[..., PyTree], block: int = _BLOCK) -> Callable[..., PyTree]:
+        """Extends `function(observation[, action[, next_observation]])` to leading axes. Images come flat."""
+        if not (image := self.config.spec.image):
+            return jax.jit(map_rows(function, block))
+
+        def of_row(*rows: Array) -> PyTree:
+            return function(*(x if index % 2 else x.reshape(image) for index, x in enumerate(rows)))
+
+        return jax.jit(map_rows(of_row, _IMAGE_BLOCK, dtype=None))
+
     def _observation(self, values: ArrayLike) -> Array:
-        return _rows("observation", values, self.config.spec.observation_size)
+        spec = self.config.spec
+        if not spec.image:
+            return _rows("observation", values, spec.observation_size)
+        images = values if isinstance(values, jax.Array) else np.asarray(values)
+        # Floats are taken, for `grad`. Whether they run to 1 or to 255 cannot be told under `jit`.
+        scaled = (
+            not isinstance(images, jax.core.Tracer)
+            and images.dtype.kind == "f"
+            and images.max(initial=0) <= 1
+        )
+        if images.shape[-3:] != spec.image or scaled:
+            raise InputError(
+                f"The observation is {images.dtype} of shape {images.shape}, but this run reads images of "
+                f"shape {spec.image}, from 0 to 255."
+            )
+        return images.reshape(*images.shape[:-3], spec.observation_size)  # type: ignore[return-value]
 
     def _action(self, values: ArrayLike) -> Array:
         return _rows("action", values, self.config.spec.action_size)
@@ -243,7 +285,7 @@ class Run:
         check_range("episodes", episodes, 1, _MAX_EPISODES)
         if not (task := task or self._task) and runs_own_code(self.config.task):
             raise InputError(name_again(self.config.task))
-        env, own = make_env(task or self.config.task, episodes, backend), self.config.spec
+        env, own = self.config.make_env(episodes, backend, task), self.config.spec
         if (env.spec.observation_layout, env.spec.action_size) != (own.observation_layout, own.action_size):
             raise InputError(
                 f"The policy maps {dict(own.observation_layout)} to {own.action_size} actions, but "

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Annotated, Generic, TypeVar
 
+from jaxgac.envs.pixels import PixelSettings
 from jaxgac.types import Count, Limits, Share, Steps
 
 AgentSettings = TypeVar("AgentSettings")
@@ -26,11 +27,21 @@ class LoopSettings:
 
 @dataclasses.dataclass(frozen=True)
 class Settings(Generic[AgentSettings, RewardSettings]):
-    """The method decides the classes of the last two."""
+    """The method decides the classes of `agent` and `reward`."""
 
     loop: LoopSettings
     agent: AgentSettings
     reward: RewardSettings  # None for a method without a reward.
+    pixels: PixelSettings | None = None  # None where the state is observed.
+
+    @property
+    def obs(self) -> str:
+        return "pixels" if self.pixels else "state"
+
+    @property
+    def stride(self) -> int:
+        """The environment steps in an iteration."""
+        return self.loop.num_envs * (self.pixels.action_repeat if self.pixels else 1)
 
     @property
     def reward_inputs(self) -> str | None:
@@ -38,4 +49,4 @@ class Settings(Generic[AgentSettings, RewardSettings]):
 
     def iterations(self, steps: int) -> int:
         """The whole number of iterations, at least one, that fits in an interval of `steps`."""
-        return max(steps // self.loop.num_envs, 1)
+        return max(steps // self.stride, 1)

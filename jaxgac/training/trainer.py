@@ -1,17 +1,19 @@
 """`train`: works out what is asked for and where, and hands the unfinished runs to the driver."""
 
 import contextlib
+import errno
 import itertools
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 
 from jaxgac.data.loading import DemoSource
-from jaxgac.errors import InputError
+from jaxgac.errors import InputError, TrainingError
+from jaxgac.training.checkpoints import Checkpoints
 from jaxgac.training.config import Config
 from jaxgac.training.devices import find_hardware, is_lead, wait_for_hosts
 from jaxgac.training.driver import drive
@@ -35,6 +37,7 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     reward_network: Any = None,
     reward: str | os.PathLike | Run | None = None,
+    obs: str | None = None,
     progress: bool = True,
 ) -> Run:
     """Trains a method on a task, or resumes the run in `out`.
@@ -44,17 +47,18 @@ def train(
     Args:
         task: a built-in task (`walker_walk` by default), `gymnasium/ID`, `brax/NAME` or `MODULE:FACTORY`.
         method: `gac` (the default), `airl`, `gcl`, `dac`, `gail` and `bc` imitate demonstrations; `opolo`,
-            `dacfo`, `gaifo` and `bco` do so without their actions; `sac` learns from a reward.
+            `dacfo`, `gaifo` and `bco` do so without their actions; `sac` and `drqv2` learn from a reward.
         preset: `fast` (the default), `paper`, or a TOML file.
         demos: anything that `load_demos` reads. By default, the task's bundled demonstrations.
-        num_demos: how many episodes to use, from the first. By default one bundled, or all of `demos`.
+        num_demos: how many episodes to use, from the first. By default all, but of bundled states one.
         steps: the run's total of environment steps. More than an earlier run took extends it.
         seed: 0 by default.
         backend: `auto` (the default), `mjx` or `native`.
         out: the run's folder. By default, a new one under `runs/`.
         overrides: settings that replace the preset's, such as `{"reward.estimator": "td"}`.
         reward_network: your own Flax module, from the reward's inputs to one logit.
-        reward: for `sac`, a run or its folder. The agent learns from that run's reward, frozen.
+        reward: for `sac` or `drqv2`, a run or its folder. The agent learns from that run's reward, frozen.
+        obs: `state` (the default) or `pixels`, which `drqv2` implies.
         progress: whether to draw a progress bar on standard error.
 
     Raises:
@@ -62,7 +66,7 @@ def train(
         TrainingError: if learning diverges or a checkpoint cannot be saved.
     """
     request = Request(
-        task, method, preset, demos, num_demos, steps, seed, backend, overrides, reward_network, reward
+        task, method, preset, demos, num_demos, steps, seed, backend, overrides, reward_network, reward, obs
     )
     return _train([request], None if out is None else [Path(out).expanduser()], progress)[0]
 
@@ -87,6 +91,26 @@ def dry_run(out: str | os.PathLike | None = None, **arguments: Any) -> Config:
     ).config
 
 
+@contextlib.contextmanager
+def _writing(folders: Sequence[Path]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (
+            errno.ENOSPC,
+            errno.EDQUOT,
+            errno.EFBIG,
+            errno.EACCES,
+            errno.EPERM,
+            errno.EROFS,
+        ):
+            raise
+        raise TrainingError(
+            f"Cannot write {error.filename or folders[0]}: {error.strerror}. "
+            "Any earlier checkpoint is intact, so the same command resumes once that is put right."
+        ) from error
+
+
 def _train(requests: Sequence[Request], folders: Sequence[Path] | None, progress: bool) -> list[Run]:
     began, hardware = time.perf_counter(), find_hardware()
     if folders is None and jax.process_count() > 1:
@@ -99,9 +123,10 @@ def _train(requests: Sequence[Request], folders: Sequence[Path] | None, progress
         (plan, folder)
         for plan, folder in zip(plans, folders, strict=True)
         if (read_result(folder) or {}).get("env_steps") != plan.config.env_steps
+        or Checkpoints(folder).latest(without="loop") != plan.config.env_steps
     ]
     wait_for_hosts("planned")  # No host writes until all have read.
-    with contextlib.ExitStack() as locks:
+    with _writing(folders), contextlib.ExitStack() as locks:
         for _, folder in unfinished * is_lead():
             locks.enter_context(locked(folder))
         journals = [Journal(plan, folder, began) for plan, folder in unfinished]

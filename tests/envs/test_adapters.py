@@ -9,7 +9,6 @@ from gymnasium import spaces
 import jaxgac
 from examples import arm
 from jaxgac import InputError, make_env
-from jaxgac.envs.drawing import HEIGHT, WIDTH, draw
 from tests.helpers import Counter
 
 
@@ -68,15 +67,6 @@ def test_an_own_model_runs_alike_on_both_backends():
     np.testing.assert_allclose(mjx.observations, native.observations, atol=2e-3)
     assert (native.rewards, native.lengths.tolist()) == (None, [150] * 3)
     np.testing.assert_allclose(native.observations[-1], [0.179, 1.543, 0, 0], atol=0.01)
-
-
-def test_a_picture_shows_the_model_where_it_is():
-    def arm_pixels(shoulder):
-        red, _, blue = np.moveaxis(draw(arm.model, [shoulder, 0]).astype(int), -1, 0)
-        return np.argwhere(red > blue + 50).mean(0) - [HEIGHT / 2, WIDTH / 2]
-
-    reach = 0.29 / 1.7 * HEIGHT / 2 / np.tan(np.pi / 8)  # Of the arm's middle, through the camera.
-    np.testing.assert_allclose([arm_pixels(0), arm_pixels(np.pi / 2)], [[0, reach], [-reach, 0]], atol=4)
 
 
 class Unbounded(Counter):

@@ -8,7 +8,6 @@ import pytest
 
 from jaxgac import InputError, load_demos, make_env
 from jaxgac.envs import TASKS
-from jaxgac.envs.drawing import draw
 from tests.helpers import on_both_backends
 
 SAMPLES = 64
@@ -124,10 +123,3 @@ def test_only_v2_pays_for_the_step_that_ends_an_episode():
 def test_another_version_is_refused_with_those_that_are_built_in():
     with pytest.raises(InputError, match=r"Hopper-v2 and Hopper-v5 are built in.*gymnasium/Hopper-v4"):
         make_env("Hopper-v4")
-
-
-@pytest.mark.parametrize("task", ["Ant-v5", "HalfCheetah-v2", "Hopper-v2", "Swimmer-v5", "Walker2d-v5"])
-def test_the_picture_has_a_floor_however_far_the_body_goes(task):
-    model = TASKS[task]().model
-    near, far = (draw(model, model.qpos0 + metres * np.eye(model.nq)[0]) for metres in (0, 500))
-    assert far.mean() == pytest.approx(near.mean(), abs=2)

@@ -10,7 +10,7 @@ import pytest
 import jaxgac
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_released_run_opens_whole_and_goes_on(version, tmp_path):
     shutil.unpack_archive(Path(__file__).with_name(f"run_v{version}.zip"), tmp_path)
     expected, run = json.loads((tmp_path / "expected.json").read_text()), jaxgac.load(tmp_path)
@@ -25,4 +25,4 @@ def test_a_released_run_opens_whole_and_goes_on(version, tmp_path):
         out=tmp_path, preset=tmp_path / "mine.toml", steps=run.env_steps + 8, progress=False
     )
     assert longer.model.agent.updates == run.model.agent.updates + 2
-    assert (longer.config.format_version, longer.config.settings) == (3, run.config.settings)
+    assert (longer.config.format_version, longer.config.settings) == (4, run.config.settings)

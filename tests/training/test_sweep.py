@@ -91,4 +91,5 @@ def test_the_papers_sweep_files_are_whole():
     for cells in grids.values():
         assert {cell.request.task for cell in cells} <= set(TASKS)
         for cell in cells:
-            jaxgac.load_settings(cell.request.preset, cell.request.overrides, method=cell.request.method)
+            own = cell.request
+            jaxgac.load_settings(own.preset or "fast", own.overrides, method=own.method, obs=own.obs)

@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 import signal
 import subprocess
@@ -7,7 +8,6 @@ import time
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 import pytest
 
 import jaxgac
@@ -15,15 +15,8 @@ from jaxgac import InputError, TrainingError
 from jaxgac.training.checkpoints import Checkpoints
 from jaxgac.training.folder import locked
 from jaxgac.training.metrics import read_metrics
+from scripts import stress_kill
 from tests.helpers import TINY, TINY_FLAGS, TINY_RUN, assert_same_bits, command
-
-
-def whole_state(folder, steps):
-    """Every array of a checkpoint but the clock, read with Orbax alone."""
-    checkpoint = folder.resolve() / "checkpoints" / str(steps)
-    return {
-        part: ocp.StandardCheckpointer().restore(checkpoint / part) for part in ("model", "loop", "sample")
-    }
 
 
 def untimed(folder):
@@ -45,12 +38,21 @@ def test_a_run_split_across_processes_equals_an_unbroken_one(gac_run, tmp_path):
         file.write('{"env_steps": 1200, "seconds": 99}\n{"env_st')
     shutil.copytree(moved / "checkpoints/1004/model", moved / "checkpoints/1200.orbax-checkpoint-tmp/model")
 
+    (moved / "checkpoints/2000").mkdir()
+
     resumed = jaxgac.train(out=moved, steps=2400, progress=False)
-    assert_same_bits(whole_state(moved, 2400), whole_state(gac_run.path, 2400))
-    assert untimed(moved) == untimed(gac_run.path)
+    assert stress_kill.differences(moved, gac_run.path) == []
+    assert (moved / "damaged-2000").is_dir()
     assert resumed.result["returns"] == gac_run.result["returns"]
     seconds = [row["seconds"] for row in resumed.metrics]
     assert seconds == sorted(seconds)
+
+
+def test_a_run_that_is_killed_as_it_saves_ends_as_an_unbroken_one(gac_run, tmp_path):
+    assert stress_kill.kill(tmp_path, [*TINY_FLAGS, "--steps=2400"], 0, random.Random(0))
+    assert 0 < stress_kill.saved_steps(tmp_path) < 2400
+    jaxgac.train(out=tmp_path, progress=False)
+    assert stress_kill.differences(tmp_path, gac_run.path) == []
 
 
 def test_rows_and_files_of_a_run(gac_run):
@@ -62,7 +64,7 @@ def test_rows_and_files_of_a_run(gac_run):
     config = json.loads((gac_run.path / "config.json").read_text())
     assert config["demos"]["sha256"] == jaxgac.load_demos("cartpole_swingup", 1).sha256()
     assert config["spec"]["observation_layout"] == [["position", 3], ["velocity", 2]]
-    assert (config["format_version"], config["versions"]["jax"]) == (3, jax.__version__)
+    assert (config["format_version"], config["versions"]["jax"]) == (4, jax.__version__)
 
 
 def test_repeating_a_finished_run_changes_nothing(gac_run, copy):

@@ -10,15 +10,18 @@ import jaxgac
 from jaxgac import InputError
 from jaxgac.data.expert import logged_transitions
 from jaxgac.envs import TASKS
+from jaxgac.rewards.guides import make_progress
 from jaxgac.training.trainer import dry_run
 from jaxgac.training.transfer import FrozenReward
 from tests.helpers import TINY
 from tests.training.test_methods import TASK, demonstrations, small
 
+ANCHORS = {"reward.progress": False, "reward.anchors": 1_024}
+
 
 def test_a_new_agent_is_paid_the_frozen_reward_and_outlives_its_source(gac_run, tmp_path):
     source = shutil.copytree(gac_run.path, tmp_path / "source")
-    options = {"overrides": TINY, "out": tmp_path / "new", "progress": False}
+    options = {"overrides": TINY | ANCHORS, "out": tmp_path / "new", "progress": False}
     jaxgac.train("cartpole_swingup", "sac", reward=source, steps=200, **options)
     shutil.rmtree(source)
     run = jaxgac.train(steps=400, **options)
@@ -46,7 +49,10 @@ def test_anchors_keep_the_reward_on_shown_steps_and_never_raise_it_or_pay_for_an
         TASK, "airl", demos=demos, steps=800, overrides=overrides, out=tmp_path, progress=False
     )
     frozen = FrozenReward.open(run, TASK, run.config.spec)
-    bare, anchored = (frozen.payer(jaxgac.load_settings(preset)) for preset in ("paper", "fast"))
+    bare, anchored, guided = (
+        frozen.payer(dry_run(task=TASK, method="sac", reward=run, **options))
+        for options in ({"preset": "paper"}, {"overrides": ANCHORS}, {})
+    )
     shown = logged_transitions(demos, demos.actions)
     np.testing.assert_allclose(bare(shown), run.reward(demos.next_observations), atol=1e-6)
     np.testing.assert_allclose(anchored(shown), bare(shown), atol=1e-6)
@@ -56,6 +62,7 @@ def test_anchors_keep_the_reward_on_shown_steps_and_never_raise_it_or_pay_for_an
     assert floor < 0
     assert (anchored(seen) <= bare(seen) + 1e-6).all() and anchored(seen).min() == pytest.approx(floor)
     assert (anchored(seen) < bare(seen) - 0.01).any()
+    assert (guided(seen) <= bare(seen) + 1e-6).all() and (guided(seen) < bare(seen) - 0.01).any()
     ended = seen._replace(terminated=~seen.terminated)
     np.testing.assert_allclose(bare(ended) - bare(seen), 99 * run.absorbing_reward, rtol=1e-4)
     np.testing.assert_allclose(
@@ -65,6 +72,14 @@ def test_anchors_keep_the_reward_on_shown_steps_and_never_raise_it_or_pay_for_an
     (tmp_path / "demos.npz").unlink()
     with pytest.raises(InputError, match=r"has lost its demos\.npz"):
         dry_run(task=TASK, method="sac", reward=run)
+
+
+def test_progress_counts_the_entries_that_tell_the_demonstrations_from_random_play():
+    spread = np.array([[-1.0], [1.0]]) * [0.01, 1, 5, 0]
+    progress = make_progress(spread + np.array([1, -2, 0, 7]), spread + np.array([0, 0, 0, 7]))
+    rows = np.array([[1, -2, 0, 7], [3, -9, 50, 0], [0.5, -2, 0, 7], [1, 0, 0, 7], [-99, -2, 0, 7]])
+    # The first entry separates them fully. The second has a separation of 2, and so half the weight.
+    np.testing.assert_allclose(progress(rows), [1, 1, 1 - 0.8 * 0.5, 1 - 0.4, 1 - 0.8 * 1.2], atol=1e-5)
 
 
 def test_a_reward_that_cannot_be_used_is_refused(gac_run):

@@ -12,6 +12,7 @@ import numpy as np
 from jaxgac.data.episode import Episode
 from jaxgac.data.readers import arrays, hugging_face, minari, robomimic
 from jaxgac.errors import InputError
+from jaxgac.limits import check_unpacked, read_dataset
 
 _HDF5, _ZIP, _PARQUET, _NPY = b"\x89HDF", b"PK", b"PAR1", b"\x93NUMPY"
 _PICKLES = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
@@ -122,6 +123,7 @@ def _npz(path: Path, options: Options) -> Iterator[tuple[str, Episode]]:
     if not zipfile.is_zipfile(path):
         raise InputError("it is not a whole .npz file. Copy it again, or save the arrays with numpy.savez.")
     with np.load(path, allow_pickle=False) as archive:
+        check_unpacked(sum(entry.file_size for entry in archive.zip.infolist()), path.stat().st_size)
         yield from _named(archive, "jaxgac" if "format_version" in archive else "d4rl", options)
 
 
@@ -135,7 +137,9 @@ def _hdf5(path: Path, options: Options) -> Iterator[tuple[str, Episode]]:
             yield from _as("minari", minari.hdf5(file))
         else:
             yield from _named(
-                {key: x[()] for key, x in file.items() if isinstance(x, h5py.Dataset)}, "d4rl", options
+                {key: read_dataset(x) for key, x in file.items() if isinstance(x, h5py.Dataset)},
+                "d4rl",
+                options,
             )
 
 

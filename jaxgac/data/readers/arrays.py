@@ -119,10 +119,12 @@ def imitation(arrays: Arrays) -> Iterator[Episode]:
 
 def drqv2(arrays: Arrays) -> Iterator[Episode]:
     """Row 0 is the reset, whose action and reward are padding."""
-    notes = (
-        "DrQ-v2 does not store its action repeat, which is 2 by default. jaxgac's tasks repeat nothing.",
+    observations = arrays["observation"]
+    notes = ("DrQ-v2 does not store its action repeat, which is 2 by default. The run's must be the same.",)
+    origin = {"renderer": "gl"} if observations.ndim > 2 else None
+    yield Episode(
+        observations, arrays["action"][1:], arrays["reward"][1:], final=True, origin=origin, notes=notes
     )
-    yield Episode(arrays["observation"], arrays["action"][1:], arrays["reward"][1:], final=True, notes=notes)
 
 
 def _check_rows(count: int, **columns: Any) -> None:

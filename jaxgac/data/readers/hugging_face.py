@@ -1,6 +1,5 @@
 """The imitation library's folders. `infos` holds jsonpickle, which can run code, and is never decoded."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from jaxgac.data.episode import Episode
 from jaxgac.data.readers.minari import arrow_rows
+from jaxgac.files import read_json
 
 STATE_FILE = "state.json"
 
@@ -15,13 +15,11 @@ STATE_FILE = "state.json"
 def read(folder: Path) -> Iterator[Episode]:
     import pyarrow as pa
 
-    shards = [
-        Path(shard["filename"]).name
-        for shard in json.loads((folder / STATE_FILE).read_bytes())["_data_files"]
-    ]
+    shards = [Path(shard["filename"]).name for shard in read_json(folder / STATE_FILE)["_data_files"]]
     table = pa.concat_tables(
         pa.ipc.open_stream(pa.memory_map(str(folder / name))).read_all() for name in shards
     )
+    table.validate(full=True)  # Arrow trusts a file's offsets, and a wrong one crashes the process.
 
     def cell(key: str, row: int) -> np.ndarray | None:
         return arrow_rows(table[key][row].values) if key in table.column_names else None

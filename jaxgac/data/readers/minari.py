@@ -11,13 +11,15 @@ import numpy as np
 
 from jaxgac.data.episode import Episode
 from jaxgac.errors import InputError
+from jaxgac.files import read_json
+from jaxgac.limits import parquet_file, read_dataset
 
 HDF5_FILE, METADATA_FILE = "main_data.hdf5", "metadata.json"
 
 
 def read(folder: Path) -> Iterator[Episode]:
     """`folder` is the dataset's `data`."""
-    metadata = json.loads((folder / METADATA_FILE).read_bytes()) if (folder / METADATA_FILE).exists() else {}
+    metadata = read_json(folder / METADATA_FILE) if (folder / METADATA_FILE).exists() else {}
     if (folder / HDF5_FILE).exists():
         import h5py
 
@@ -32,24 +34,21 @@ def hdf5(file: Any, metadata: Mapping[str, Any] | None = None) -> Iterator[Episo
     names = sorted(filter(re.compile(r"episode_\d+").fullmatch, file), key=lambda name: int(name[8:]))
     spaces = _spaces(metadata)
     episodes = (
-        _episode(name, *(_values(file[name][key], space, lambda x: x[()]) for key, space in spaces.items()))
+        _episode(name, *(_values(file[name][key], space, read_dataset) for key, space in spaces.items()))
         for name in names
     )
     return _counted(episodes, metadata)
 
 
 def _arrow(folder: Path, metadata: Mapping[str, Any]) -> Iterator[Episode]:
-    from pyarrow import feather, parquet
+    from pyarrow import feather
 
     spaces = _spaces(metadata)
     for part in sorted((x for x in folder.iterdir() if x.name.isdecimal()), key=lambda x: int(x.name)):
         if not (files := [*part.glob("part-0.arrow"), *part.glob("part-0.parquet")]):
             raise InputError(f"episode {part.name} has no part-0 file.")
-        table = (
-            feather.read_table(files[0])
-            if files[0].suffix == ".arrow"
-            else parquet.ParquetFile(files[0]).read()
-        )
+        table = feather.read_table(files[0]) if files[0].suffix == ".arrow" else parquet_file(files[0]).read()
+        table.validate(full=True)  # Arrow trusts a file's offsets, and a wrong one crashes the process.
         observations, *padded = (
             _values(_fields(table[key].combine_chunks()), space, arrow_rows) for key, space in spaces.items()
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxgac.data.episode import Episode
 from jaxgac.errors import InputError
+from jaxgac.limits import read_dataset
 
 
 def read(file: Any) -> Iterator[Episode]:
@@ -19,10 +20,12 @@ def read(file: Any) -> Iterator[Episode]:
         notes = [f"The observation is {', '.join(keys)}, in that order. --columns=obs=... chooses."]
         notes += [f"Dropped the images {key}." for key in demo["obs"] if key not in keys]
         here, reached = (
-            {key: demo[side][key][()] for key in keys} if side in demo else None
+            {key: read_dataset(demo[side][key]) for key in keys} if side in demo else None
             for side in ("obs", "next_obs")
         )
-        actions, rewards = (demo[key][()] if key in demo else None for key in ("actions", "rewards"))
+        actions, rewards = (
+            read_dataset(demo[key]) if key in demo else None for key in ("actions", "rewards")
+        )
         yield Episode(
             here, actions, rewards, reached, final=False, name=name, origin={"task": task}, notes=tuple(notes)
         )

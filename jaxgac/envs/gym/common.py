@@ -15,7 +15,10 @@ def load_model(name: str, old: bool) -> mujoco.MjModel:
     path = importlib.resources.files("gymnasium") / "envs" / "mujoco" / "assets" / f"{name}.xml"
     model = compile_model(mujoco.MjSpec.from_file(str(path)), _age if old else None)
     # A plane's size only limits its picture, off which an expert would soon run.
-    model.geom_size[model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE, :2] = 0
+    for plane in map(model.geom, np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE).tolist()):
+        if plane.matid[0] >= 0:
+            model.mat_texrepeat[plane.matid[0]] /= plane.size[:2]
+        plane.size[:2] = 0
     return model
 
 

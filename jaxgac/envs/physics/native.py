@@ -5,6 +5,7 @@ pure, and a resumed run is exact.
 """
 
 import collections
+import copy
 import functools
 import math
 import queue
@@ -31,7 +32,9 @@ class _Engine:
         self._task, self._steps, self._data = task, steps, mujoco.MjData(task.model)
         # No stage of a step gives the forces on bodies, so they are worked out from what it leaves.
         self._forces = np.zeros((size, task.model.nbody, 6)) if "cfrc_ext" in task.reads else None
-        self._batch = Batch(task.model, size, threads, persistent=self._forces is not None)
+        model = copy.copy(task.model)  # An unstable simulation must show, and not jump back to rest.
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_AUTORESET.value
+        self._batch = Batch(model, size, threads, persistent=self._forces is not None)
         self._blank = self._batch.state.copy()
         self._inputs = [self._batch.bind(name) for name in (*STATE_FIELDS, "ctrl")]
         self._outputs: list[Any] = [

@@ -67,4 +67,4 @@ def run() -> Task:
         speed = sensed(model, physics, "velocimeter")[X] / _TOP_SPEED
         return (1 + physics.xmat[torso, Z, Z]) / 2 * jnp.clip((1 + speed) / 2, 0, 1)
 
-    return Task(model, start, observe, reward, substeps=4)
+    return Task(model, start, observe, reward, substeps=4, camera=2)
