@@ -16,7 +16,7 @@ def fit_to_task(demos: Demonstrations, task: str, spec: EnvSpec) -> Demonstratio
     names = list(dict(spec.observation_layout))
     if demos.layout != spec.observation_layout and set(names) <= set(dict(demos.layout)):
         demos = pick_columns(demos, {"obs": names})
-    if demos.observations.shape[1:] != spec.observation_shape:
+    if not demos.discrete and demos.observations.shape[1:] != spec.observation_shape:
         advice = (
             "--columns chooses and orders their entries."
             if demos.observations.ndim == 2

@@ -39,7 +39,7 @@ def rendered(
         next_observations=after,
         terminals=demos.terminals[last],
         timeouts=demos.timeouts[last],
-        actions=None if actions is None else actions / np.float32(last + 1 - first)[:, None],
+        actions=None if actions is None else actions / (last + 1 - first).astype(np.float32)[:, None],
         rewards=rewards,
         qpos=None,
         next_qpos=None,

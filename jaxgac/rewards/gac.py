@@ -79,6 +79,7 @@ class GACSettings:
     penalty_inputs: Count = 1
     anchors: Annotated[int, Limits(ge=0, le=2**16)] = 0
     progress: bool = False
+    penalty_batch: BatchSize = 256
 
 
 class GACState(NamedTuple):
@@ -88,7 +89,6 @@ class GACState(NamedTuple):
     estimator: PyTree
 
 
-_PENALTY_BATCH = 256
 _ABSORBING_GAIN = 10  # The absorbing state's logit is one weight, which must keep up with a whole network.
 
 
@@ -163,9 +163,8 @@ def make_gac(settings: GACSettings, spec: EnvSpec, network: Any = None) -> Rewar
     def penalty(theta: PyTree, problem: Problem, key: Key) -> tuple[Array, Metrics]:
         """Keeps the logit smooth between the two sides, and the sigmoid out of its flat ends."""
         learner_key, expert_key, mix_key = jax.random.split(key, 3)
-        rows = min(_PENALTY_BATCH, settings.batch_size // 2)
-        own = inputs_of(problem.learner.sample(learner_key, rows).at(0))
-        shown = inputs_of(problem.expert.sample(expert_key, rows).at(0))
+        own = inputs_of(problem.learner.sample(learner_key, settings.penalty_batch).at(0))
+        shown = inputs_of(problem.expert.sample(expert_key, settings.penalty_batch).at(0))
         between = own + uniform(mix_key, own[:, :1], problem.axis_name) * (shown - own)
         slope = jnp.square(jax.grad(lambda x: logit(theta, x).sum())(between)).sum(-1).mean()
         logits = logit(theta, jnp.stack([own, shown]))

@@ -79,6 +79,7 @@ def test_targets_noise_and_who_trains_the_encoder():
         "agent.critics": 2,
         "agent.noise_limit": 1e-9,
         "agent.noise_updates": 10,
+        "agent.first_noise": 1,
         "agent.last_noise": 0.1,
     }
     agent = make_drq(load_settings("fast", TINY_PIXELS | changes, method="drqv2").agent, SPEC)

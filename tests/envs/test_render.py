@@ -62,7 +62,7 @@ def test_every_shape_covers_the_pixels_that_mujocos_rays_give_it():
 
 def test_a_picture_shows_the_model_where_it_is():
     images = raycast(arm.model, 120, [0, 0], [np.pi / 2, 0])
-    centres = [np.argwhere(red > blue + 50).mean(0) - 60 for red, _, blue in images]
+    centres = [np.argwhere(red > blue).mean(0) - 59.5 for red, _, blue in images]
     reach = 0.29 / 1.7 * 60 / np.tan(np.pi / 8)  # Of the arm's middle, through the camera.
     np.testing.assert_allclose(centres, [[0, reach], [-reach, 0]], atol=2)
 

@@ -61,7 +61,7 @@ def test_every_preset_is_whole_and_takes_the_bundled_demonstrations(method, pres
 
 
 def test_the_paper_preset_is_table_6():
-    loop, agent, reward = vars(jaxgac.load_settings("paper", method="opolo")).values()
+    loop, agent, reward, _ = vars(jaxgac.load_settings("paper", method="opolo")).values()
     assert (agent.batch_size, agent.learning_rate, agent.discount, agent.regularizer) == (
         100,
         3e-4,
@@ -74,7 +74,7 @@ def test_the_paper_preset_is_table_6():
         (500, 10),
         (500, 50),
     ]
-    loop, agent, reward = vars(jaxgac.load_settings("paper", method="gail")).values()
+    loop, agent, reward, _ = vars(jaxgac.load_settings("paper", method="gail")).values()
     assert (loop.every, agent.batch_size, agent.learning_rate, agent.widths) == (2048, 256, 3e-4, (400, 300))
     assert (reward.inputs, reward.every // reward.batch_size) == ("state_action", reward.updates)
     inverse = jaxgac.load_settings("paper", method="bco").agent.inverse

@@ -5,7 +5,7 @@ from jaxgac.training.presets import read_preset
 
 
 def test_paper_has_the_published_settings():
-    loop, agent, reward = vars(load_settings("paper")).values()
+    loop, agent, reward, _ = vars(load_settings("paper")).values()
     assert (loop.num_envs, loop.updates, loop.random_steps, loop.normalize, loop.demo_share) == (
         1,
         1,

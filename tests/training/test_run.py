@@ -80,9 +80,12 @@ def test_bad_queries_are_refused(gac_run):
 def test_damaged_and_newer_runs_are_refused_by_name(gac_run, tmp_path):
     copy = shutil.copytree(gac_run.path, tmp_path / "copy")
     shutil.rmtree(copy / "checkpoints/2400/model")
-    with pytest.raises(InputError, match=r"Cannot read the checkpoint .*2400"):
+    with pytest.raises(InputError, match=r"no intact checkpoint: .*2400/model"):
         jaxgac.load(copy)
-    for text, message in (('{"format_version": 99}', "format version 99"), ("{", "damaged")):
+    for text, message in (
+        ('{"format_version": 99}', "format version 99"),
+        ("{", "Cannot read .*config.json"),
+    ):
         (copy / "config.json").write_text(text)
         with pytest.raises(InputError, match=message):
             jaxgac.load(copy)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -16,7 +17,7 @@ from jaxgac.training.checkpoints import Checkpoints
 from jaxgac.training.folder import locked
 from jaxgac.training.metrics import read_metrics
 from scripts import stress_kill
-from tests.helpers import TINY, TINY_FLAGS, TINY_RUN, assert_same_bits, command
+from tests.helpers import TINY, TINY_FLAGS, TINY_RUN, assert_same_bits
 
 
 def untimed(folder):
@@ -28,9 +29,11 @@ def copy(gac_run, tmp_path):
     return shutil.copytree(gac_run.path, tmp_path / "copy")
 
 
-def test_a_run_split_across_processes_equals_an_unbroken_one(gac_run, tmp_path):
-    first = command("train", *TINY_FLAGS, "--steps=1001", "--out=a b", "--json", cwd=tmp_path)
-    assert json.loads(first.stdout)["env_steps"] == 1004
+def test_a_run_that_is_killed_moved_and_split_equals_an_unbroken_one(gac_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert stress_kill.kill(Path("a b"), [*TINY_FLAGS, "--steps=1001"], 0, random.Random(0))
+    assert 0 < stress_kill.saved_steps(Path("a b")) < 1001
+    assert jaxgac.train(out="a b", progress=False).result["env_steps"] == 1004
     moved = (tmp_path / "a b").rename(tmp_path / "moved")
     assert "eval/return_mean" in read_metrics(moved)[-1]
     # What a kill leaves behind: rows past the checkpoint, a torn line and half a save.
@@ -46,13 +49,6 @@ def test_a_run_split_across_processes_equals_an_unbroken_one(gac_run, tmp_path):
     assert resumed.result["returns"] == gac_run.result["returns"]
     seconds = [row["seconds"] for row in resumed.metrics]
     assert seconds == sorted(seconds)
-
-
-def test_a_run_that_is_killed_as_it_saves_ends_as_an_unbroken_one(gac_run, tmp_path):
-    assert stress_kill.kill(tmp_path, [*TINY_FLAGS, "--steps=2400"], 0, random.Random(0))
-    assert 0 < stress_kill.saved_steps(tmp_path) < 2400
-    jaxgac.train(out=tmp_path, progress=False)
-    assert stress_kill.differences(tmp_path, gac_run.path) == []
 
 
 def test_rows_and_files_of_a_run(gac_run):
@@ -162,13 +158,14 @@ def test_ctrl_c_saves_and_says_how_to_resume(tmp_path):
     assert jaxgac.load(folder).env_steps >= read_metrics(folder)[-1]["env_steps"]
 
 
-def test_a_short_run_on_mjx_from_demonstrations_without_actions(tmp_path):
+@pytest.mark.parametrize("backend", ["native", pytest.param("mjx", marks=pytest.mark.exhaustive)])
+def test_a_short_run_from_demonstrations_without_actions(tmp_path, backend):
     states = jaxgac.load_demos("cartpole_swingup", 1).arrays() | {"actions": None}
-    request = {"task": "cartpole_swingup", "demos": states, "steps": 400, "backend": "mjx", "out": tmp_path}
+    request = {"task": "cartpole_swingup", "demos": states, "steps": 400, "backend": backend, "out": tmp_path}
     with pytest.raises(InputError, match=r"no actions.*state_next"):
         jaxgac.train(**request)
     run = jaxgac.train(**request, overrides=TINY | {"reward.inputs": "state_next", "reward.estimator": "td"})
-    assert (run.result["backend"], run.config.settings.loop.demo_share) == ("mjx", 0)
+    assert (run.result["backend"], run.config.settings.loop.demo_share) == (backend, 0)
     assert run.evaluate(2, backend="native").returns == pytest.approx(
         run.result["returns"], rel=0.02, abs=0.5
     )

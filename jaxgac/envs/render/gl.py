@@ -1,5 +1,6 @@
 """MuJoCo's own renderer, by a callback to the host. Its images are dm_control's."""
 
+import atexit
 import concurrent.futures
 import copy
 import os
@@ -15,7 +16,6 @@ from jaxgac.types import Array
 
 # An OpenGL context belongs to one thread, and callbacks come from any.
 _THREAD = concurrent.futures.ThreadPoolExecutor(1)
-_KEPT: list[object] = []  # One that was collected would free the objects of whichever is current.
 
 
 class _Camera:
@@ -26,7 +26,8 @@ class _Camera:
         self._data, self._options = mujoco.MjData(self._model), mujoco.MjvOption()
         self._options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
         self._renderer = mujoco.Renderer(self._model, height, width)
-        _KEPT.append(self._renderer)
+        # Until then it must not be collected, at a moment when another may be drawing.
+        atexit.register(self._renderer.close)
 
     def __call__(self, qpos: np.ndarray) -> np.ndarray:
         self._data.qpos[:] = qpos
