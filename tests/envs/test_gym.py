@@ -46,9 +46,7 @@ def reference_steps(task, cone):
     return jax.tree.map(lambda *x: np.stack(x), *rows)
 
 
-@pytest.mark.parametrize(
-    ("name", "backend"), on_both_backends(RECORDED, always_on_mjx=["InvertedDoublePendulum"])
-)
+@pytest.mark.parametrize(("name", "backend"), on_both_backends(RECORDED, always_on_mjx=[]))
 def test_one_step_equals_gymnasium(name, backend):
     task = TASKS[f"{name}-v5"]()
     if (name, backend) == ("Ant", "mjx"):

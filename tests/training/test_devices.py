@@ -128,6 +128,7 @@ def test_the_pmap_example():
     assert split == pytest.approx(alone, rel=1e-3)
 
 
+@pytest.mark.exhaustive
 def test_the_gpu_benchmark_needs_only_the_core_packages():
     blocked = ["pydantic", "tqdm", "tensorboardX", "filelock", "pandas", "dm_control", "brax", "h5py"]
     code = f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked})); "

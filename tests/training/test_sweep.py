@@ -10,6 +10,7 @@ from jaxgac.envs import TASKS
 from jaxgac.training import sweep
 from jaxgac.training.devices import Hardware
 from jaxgac.training.grid import read_grid
+from jaxgac.training.metrics import read_metrics
 from tests.helpers import TINY, command
 
 
@@ -70,6 +71,7 @@ def test_finished_runs_are_skipped_broken_ones_resume_and_a_failure_stops_no_oth
     assert done.returncode == 1
     assert "2 of 3 runs are still to train" in done.stderr
     assert "Resuming from step 2,400" in (broken.parent / "seed-4.log").read_text()
+    assert [row["env_steps"] for row in read_metrics(broken)] == [row["env_steps"] for row in gac_run.metrics]
     returns = [jaxgac.load(folder).result["return_mean"] for folder in (finished, broken)]
     assert f"{returns[0]:.1f}, {returns[1]:.1f}, failed" in done.stdout
     assert json.loads((out / "sweep.json").read_text())[0]["returns"] == [*returns, None]

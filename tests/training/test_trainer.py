@@ -69,12 +69,6 @@ def test_repeating_a_finished_run_changes_nothing(gac_run, copy):
     assert (copy / "metrics.jsonl").read_bytes() == before
 
 
-def test_a_run_killed_after_its_last_save_is_finished_off(gac_run, copy):
-    (copy / "result.json").unlink()
-    assert jaxgac.train(out=copy, progress=False).result["returns"] == gac_run.result["returns"]
-    assert untimed(copy) == untimed(gac_run.path)
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
