@@ -71,6 +71,7 @@ class Checkpoints:
         """Returns once the checkpoint is complete."""
         items = {name: ocp.args.StandardSave(_flatten(tree)) for name, tree in parts.items()}
         try:
+            self._check_room()
             self._manager.save(env_steps, args=ocp.args.Composite(**items), force=True)
         except Exception as error:  # The storage layer has errors of its own.
             cause = str(error).split(" [")[0]  # What follows is the layer's whole configuration.
@@ -107,6 +108,15 @@ class Checkpoints:
             lambda path, leaf: arrays[path_name(path)] if leaf.size else jnp.zeros_like(leaf),
             like,
         )
+
+    def _check_room(self) -> None:
+        """Orbax would bury the cause of a failed save under hundreds of tracebacks."""
+        files = (x for newest in self._saved()[:1] for x in (self._folder / str(newest)).rglob("*"))
+        needed, free = sum(x.stat().st_size for x in files), shutil.disk_usage(self._folder).free
+        if free < needed:
+            raise OSError(
+                f"the disk has {free / 1e6:,.1f} MB free, and the last one took {needed / 1e6:,.1f}"
+            )
 
     def _saved(self) -> list[int]:
         """Newest first. A save that did not finish has a longer name."""

@@ -3,6 +3,7 @@
 import errno
 import json
 import shutil
+import types
 
 import jax
 import jax.numpy as jnp
@@ -108,6 +109,9 @@ def test_a_full_disk_is_named_and_nothing_is_lost(gac_run, twice_saved, monkeypa
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
+    monkeypatch.setattr("shutil.disk_usage", lambda _: types.SimpleNamespace(free=1_000))
+    with pytest.raises(TrainingError, match=r"the disk has 0\.0 MB free"):
+        Checkpoints(twice_saved, writable=True).save(3000, model=gac_run.model)
     flip_a_bit(largest(twice_saved / "checkpoints/2800/model"))
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(TrainingError, match=r"No space left on device.*same command resumes"):
