@@ -40,6 +40,7 @@ def parquet_file(path: Any) -> Any:
 
     file = parquet.ParquetFile(path, pre_buffer=False)
     groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
-    values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
-    check_unpacked(4 * values, path.stat().st_size)
+    # Asking for a column's own figures aborts the process if they are damaged.
+    size = sum(max(4 * group.num_rows * group.num_columns, group.total_byte_size) for group in groups)
+    check_unpacked(size, path.stat().st_size)
     return file
