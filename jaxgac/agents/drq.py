@@ -83,7 +83,8 @@ def random_shift(images: Array, key: Key, most: int, axis_name: str | None = Non
             image = jnp.take(image, jnp.arange(image.shape[axis]) + offset[axis - 1], axis, mode="clip")
         return image
 
-    return jax.vmap(shift)(images, offsets)
+    # Fused with what comes before or after, the gather would run one pixel at a time.
+    return jax.lax.optimization_barrier(jax.vmap(shift)(jax.lax.optimization_barrier(images), offsets))
 
 
 def _feature_count(settings: DrQSettings, size: int) -> int:
@@ -155,7 +156,7 @@ def make_drq(settings: DrQSettings, spec: EnvSpec) -> Agent:
         batch: Batch,
         key: Key,
         axis_name: str | None = None,
-        pay: Callable[[Array, Array], Array] | None = None,
+        pay: Callable[[Array], Array] | None = None,
     ) -> tuple[DrQState, Metrics]:
         shift_key, next_shift_key, target_key, actor_key = jax.random.split(key, 4)
         following = encode(state.encoder, batch.next_observation, next_shift_key, axis_name)
@@ -168,7 +169,7 @@ def make_drq(settings: DrQSettings, spec: EnvSpec) -> Agent:
             lambda weights: encode(weights, batch.observation, shift_key, axis_name),
             device_copy(state.encoder, axis_name),
         )
-        target = later + (pay(narrowed(state, features), narrowed(state, following)) if pay else batch.reward)
+        target = later + (pay(narrowed(state, features)) if pay else batch.reward)
 
         def critic_loss(critic: PyTree, features: Array) -> tuple[Array, Metrics]:
             q = q_values(critic, features, batch.action)

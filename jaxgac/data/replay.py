@@ -129,11 +129,12 @@ def _draws(key: Key, *shape: int) -> Array:
     return (jax.random.bits(key, shape, jnp.uint32) >> 1).astype(jnp.int32)
 
 
-def n_step_batch(window: Window, rewards: Array, discount: float) -> Batch:
+def n_step_batch(window: Window, rewards: Array | None, discount: float) -> Batch:
     """Sums each window's [B, n] `rewards` up to its last valid step, from which the agent bootstraps.
 
-    Only a true terminal stops the bootstrap; a time limit does not.
+    Only a true terminal stops the bootstrap; a time limit does not. Without rewards, the sums are zero.
     """
+    rewards = jnp.zeros(window.valid.shape) if rewards is None else rewards
     chex.assert_equal_shape([window.valid, rewards])
     size, length = rewards.shape
     steps = window.valid.sum(1)

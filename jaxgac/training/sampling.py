@@ -10,7 +10,7 @@ from jaxgac.data.replay import Replay, n_step_batch
 from jaxgac.parallel import DeviceSource
 from jaxgac.training.methods import Learner, Model
 from jaxgac.training.settings import Settings
-from jaxgac.types import Array, Batch, Key, Source, Transition, Window, select
+from jaxgac.types import Array, Batch, Key, Source, Transition, Window
 
 
 class SeenSource(NamedTuple):
@@ -63,33 +63,26 @@ class Sampler(NamedTuple):
         window = _joined([own, *shown])
         return n_step_batch(window, self._rewards(window.transitions), self.settings.agent.discount)
 
-    def image_batch(self, key: Key) -> tuple[Batch, Callable[[Array, Array], Array] | None]:
+    def image_batch(self, key: Key) -> tuple[Batch, Callable[[Array], Array] | None]:
         """Returns a batch of images and, for a learned reward, the `pay` of `Agent.update`.
 
-        The agent has to encode the two ends of each window, so only the steps between are encoded here.
+        Each step of a window is paid as its first is, whose image the agent has to encode anyway.
         """
         agent, parts = self.settings.agent, []
         for store, own_key, size in self._parts(key):
-            assert store.frames
             window = DeviceSource(store, self.axis_name).sample(own_key, size, agent.n_step)
-            steps = window.transitions
-            ends = n_step_batch(
-                window, jnp.zeros(steps.step.shape) if steps.reward is None else steps.reward, agent.discount
-            )
-            parts.append((window, store.with_images(ends), store.frames.images(steps.observation[:, 1:])))
-        window, batch, between = _joined(parts)
+            ends = n_step_batch(window, window.transitions.reward, agent.discount)
+            parts.append((window, store.with_images(ends), store.with_images(window.at(0)).next_observation))
+        window, batch, second = _joined(parts)
 
-        def pay(first: Array, last: Array) -> Array:
-            first, last = first[:, None], last[:, None]
-            inner = (
-                [self.learner.see(self.model, between, jax.random.fold_in(key, 1))] if between.size else []
+        def pay(first: Array) -> Array:
+            # This encoding is compiled away unless the reward reads it.
+            reached = self.learner.see(self.model, second, jax.random.fold_in(key, 1))
+            held = window.transitions._replace(
+                observation=first[:, None], action=batch.action[:, None], next_observation=reached[:, None]
             )
-            goes_on = jnp.pad(window.valid[:, 1:], ((0, 0), (0, 1)))
-            steps = window.transitions._replace(
-                observation=jnp.concatenate([first, *inner], 1),
-                next_observation=select(goes_on, jnp.concatenate([*inner, last], 1), last),
-            )
-            return n_step_batch(window, self._rewards(steps), agent.discount).reward
+            rewards = jnp.broadcast_to(self._rewards(held), window.valid.shape)
+            return n_step_batch(window, rewards, agent.discount).reward
 
         return batch, pay if self.learner.reward else None
 

@@ -60,7 +60,7 @@ def test_neither_the_agent_nor_the_reward_can_see_the_state(run):
     assert state.env.observation.dtype == np.uint8
 
 
-def test_the_agent_is_paid_each_step_of_a_window_for_the_images_of_that_step(run):
+def test_each_step_of_a_window_is_paid_as_its_first_is(run):
     changes = {"agent.shift": 0, "reward.inputs": "state_next", "loop.demo_share": 0, "agent.batch_size": 256}
     settings = jaxgac.load_settings("fast", TINY_PIXELS | changes, obs="pixels")
     learner, demos = make_learner("gac", settings, run.config.spec), run.demos
@@ -70,19 +70,13 @@ def test_the_agent_is_paid_each_step_of_a_window_for_the_images_of_that_step(run
     def paid():
         batch, pay = Sampler(settings, learner, model, store, None, None).image_batch(jax.random.key(0))
         each = learner.raw_reward(model, demos.observations, demos.actions, demos.next_observations)
-        return (
-            batch,
-            pay(learner.see(model, batch.observation), learner.see(model, batch.next_observation)),
-            each,
-        )
+        return batch, pay(learner.see(model, batch.observation)), each
 
     batch, rewards, each = jax.device_get(paid())
     rows = np.abs(batch.action - demos.actions.T).argmin(1)
     assert rows.max() == demos.transitions - 1
-    weights = settings.agent.discount ** np.arange(3)
-    np.testing.assert_allclose(
-        rewards, [np.pad(each, (0, 2))[row : row + 3] @ weights for row in rows], rtol=1e-5
-    )
+    weights = np.cumsum(settings.agent.discount ** np.arange(3))[np.minimum(rows.max() - rows, 2)]
+    np.testing.assert_allclose(rewards, each[rows] * weights, rtol=1e-5)
     np.testing.assert_array_equal(
         batch.next_observation, demos.next_observations[np.minimum(rows + 2, rows.max())]
     )
