@@ -3,9 +3,8 @@
 import math
 from typing import Any
 
-import psutil
-
 from jaxgac.errors import InputError
+from jaxgac.machine import free_memory
 
 MAX_TEXT, MAX_DEPTH = 2**28, 32  # Of TOML and JSON.
 MAX_UNPACKED = 64e9
@@ -19,7 +18,7 @@ def check_unpacked(size: float, stored: float, what: str = "it") -> None:
     limits = {
         f"{_MOST_EXPANSION} times its stored size": _MOST_EXPANSION * stored,
         f"the limit of {MAX_UNPACKED / 1e9:.0f} GB": MAX_UNPACKED,
-        "the free memory": psutil.virtual_memory().available,
+        "the free memory": free_memory(),
     }
     for name, limit in limits.items():
         if size > limit:

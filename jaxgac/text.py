@@ -10,6 +10,7 @@ _LATEX |= {character: f"\\{character}" for character in "&%$#_{}"}
 
 def columns(rows: Sequence[Sequence[str]]) -> str:
     """Aligns the first column to the left and the others to the right."""
+    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows

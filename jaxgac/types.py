@@ -181,7 +181,7 @@ class Agent(NamedTuple):
         init: `(key) -> state`.
         act: `(state, observation, key=None, axis_name=None) -> action`, without noise when there is no key.
         update: `(state, batch, key, axis_name=None) -> (state, metrics)`, if it learns from a `Batch`.
-            With `sight` it also takes `pay(seen, next_seen) -> rewards`, in place of the batch's.
+            With `sight` it also takes `pay(seen) -> rewards`, in place of the batch's.
         policy: `(state, axis_name=None) -> Policy`, if it is a maximum-entropy agent.
         learn: as `update`, but draws what it needs from an `Experience`. The loop prefers it.
         study: its inverse model, if it has one.
@@ -265,6 +265,10 @@ def select(mask: Array, on_true: PyTree, on_false: PyTree) -> PyTree:
     return jax.tree.map(
         lambda a, b: jnp.where(jnp.expand_dims(mask, range(mask.ndim, a.ndim)), a, b), on_true, on_false
     )
+
+
+def tree_bytes(tree: PyTree) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
 def path_name(path: tuple) -> str:

@@ -27,7 +27,7 @@ def predict(
 ) -> Prediction:
     """See `jaxgac.counterfactual`."""
     with jax.enable_x64():
-        built = _model(fit, model, overrides)
+        built = rebuild(fit, model, overrides)
         theta = built.vector(fit.parameters if fit else {}, built.theta)
         delta, engine = built.vector(change, np.zeros_like(theta)), Engine.of(built)
 
@@ -81,7 +81,7 @@ def predict(
     )
 
 
-def _model(fit: Fit | None, model: ModelSource | None, overrides: Mapping[str, Any]) -> Model:
+def rebuild(fit: Fit | None, model: ModelSource | None, overrides: Mapping[str, Any]) -> Model:
     if fit is None:
         assert model is not None
         family = find_family(model)[1]
@@ -99,7 +99,13 @@ def _model(fit: Fit | None, model: ModelSource | None, overrides: Mapping[str, A
         raise InputError(
             f"This estimate is of {fit.model}, which is code. Name that model again, with --model."
         )
-    built = build(Dynamics(fit.discount, fit.horizon).changed(overrides), fit.learned)
+    dynamics = Dynamics(fit.discount, fit.horizon).changed(overrides)
+    try:
+        built = build(dynamics, fit.learned)
+    except InputError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError) as error:
+        raise InputError(f"The transitions in this estimate are damaged: {error!r}") from error
     if list(built.parameters) != list(fit.parameters):
         raise InputError(
             f"The estimate's parameters are {list(fit.parameters)}, not {list(built.parameters)}."

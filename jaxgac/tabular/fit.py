@@ -10,7 +10,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from jaxgac.errors import InputError
+from jaxgac.errors import InputError, check_name
 from jaxgac.files import read_versioned, write_text
 from jaxgac.text import columns, csv_text, latex_text
 
@@ -58,6 +58,12 @@ class Fit:
     covariance: list[list[float]]
     learned: Any  # The transitions that came from the panel, in the model's own form.
     format_version: int = FORMAT_VERSION
+
+    def __post_init__(self) -> None:
+        sizes = {len(self.parameters), len(self.covariance), *map(len, self.covariance)}
+        if len(sizes) > 1 or self.standard_errors.keys() != self.parameters.keys():
+            raise ValueError("the errors and the covariance must be those of the parameters")
+        check_name("method", self.method, _METHODS)
 
     def rows(self) -> list[tuple]:
         """The coefficient table. A cell that has no meaning is None."""

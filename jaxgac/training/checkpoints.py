@@ -16,8 +16,9 @@ import orbax.checkpoint as ocp
 
 from jaxgac.errors import InputError, TrainingError
 from jaxgac.files import write_text
+from jaxgac.machine import check_memory
 from jaxgac.training.devices import is_lead
-from jaxgac.types import PyTree, path_name
+from jaxgac.types import PyTree, path_name, tree_bytes
 
 logger = logging.getLogger(__name__)
 _KEPT = 2
@@ -83,11 +84,14 @@ class Checkpoints:
             sums = {x.relative_to(root).as_posix(): _checksum(x) for x in root.rglob("*") if x.is_file()}
             write_text(root / _SUMS_FILE, json.dumps(sums))
 
-    def restore(self, env_steps: int, part: str, like: PyTree, *, whole: bool = True) -> PyTree:
-        """Reads one part, in the structure, shapes and shardings of `like`, or else onto the first device.
-
-        Unless `whole`, `like` may leave some of the part out.
-        """
+    def restore(self, env_steps: int, part: str, like: PyTree) -> PyTree:
+        """Reads what `like` has of one part, in its shapes and shardings, or else onto the first device."""
+        check_memory(
+            tree_bytes(like) / jax.process_count(),
+            f"The run in {self._folder.parent}",
+            "Open it on a larger machine.",
+            1,
+        )
         first = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
         target = {
             name: jax.ShapeDtypeStruct(
@@ -95,10 +99,12 @@ class Checkpoints:
             )
             for name, leaf in _flatten(like).items()
         }
+        request = ocp.args.PyTreeRestore(
+            target, ocp.checkpoint_utils.construct_restore_args(target), partial_restore=True
+        )
         try:
-            # Without a target, Orbax reads every array that there is.
-            arrays = ocp.Checkpointer(ocp.StandardCheckpointHandler()).restore(
-                self._folder / str(env_steps) / part, args=ocp.args.StandardRestore(target if whole else None)
+            arrays = ocp.Checkpointer(ocp.PyTreeCheckpointHandler()).restore(
+                self._folder / str(env_steps) / part, args=request
             )
         except Exception as error:  # The storage layer reports a damaged file as a plain Exception.
             raise InputError(

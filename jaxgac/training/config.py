@@ -20,7 +20,7 @@ FORMAT_VERSION = 4  # Fields that earlier versions lack have defaults which give
 CONFIG_FILE, DEMOS_FILE, HELD_OUT_FILE = "config.json", "demos.npz", "held_out.npz"
 REWARD_FOLDER = "reward"  # The run whose frozen reward this one learns from, without its replay buffer.
 BEGUN_FILE = ".begun"  # Marks the inputs as our own copies, until there is a config.
-MAX_STEPS, MAX_SEED = 2 * 10**9, 2**31 - 1
+MAX_STEPS, MAX_SEED, MAX_EPISODES = 2 * 10**9, 2**31 - 1, 10_000
 _ONE_CPU = Hardware("cpu", 1)
 
 
@@ -87,10 +87,8 @@ def read_config(folder: Path) -> Config:
         raise InputError(f"{folder} is not a run: {cause}.")
 
     def choose(stored: dict) -> type[Config]:
-        return find_method(
-            stored["method"],
-            "pixels" if "pixels" in stored["settings"] and stored["settings"]["pixels"] else "state",
-        ).bind(Config)
+        obs = "pixels" if dict(stored["settings"]).get("pixels") else "state"
+        return find_method(stored["method"], obs).bind(Config)
 
     return read_versioned(path, choose, FORMAT_VERSION)
 

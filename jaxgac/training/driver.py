@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import logging
 import shlex
 import sys
@@ -20,8 +21,9 @@ from jaxgac.training.evaluation import Evaluation, make_evaluator
 from jaxgac.training.journal import Journal
 from jaxgac.training.loop import Loop, TrainState
 from jaxgac.training.memory import replay_bytes
-from jaxgac.training.methods import Model
+from jaxgac.training.methods import Model, make_learner
 from jaxgac.training.program import Program, local
+from jaxgac.training.run import score_sample
 from jaxgac.training.signals import deferred_signals
 from jaxgac.types import Metrics
 
@@ -48,7 +50,8 @@ class _Driver:
             raise InputError(
                 f"{config.task} has changed since the run began: it was {config.spec}, and is {env.spec}."
             )
-        learner = self.first.learner
+        learner = make_learner(config.method, settings, config.spec, plan.reward_network)
+        self.sample = jax.jit(functools.partial(score_sample, learner))
         demos = expert_replay(plan.demos, config.spec) if plan.demos else None
         loop = Loop(settings, env, learner, pay=plan.reward.payer(config) if plan.reward else None)
         self.program = program = Program(loop, demos, self.devices, len(journals))
@@ -172,9 +175,8 @@ class _Driver:
         for index, journal in enumerate(self.journals):
             # Orbax would compile a program for each of the model's arrays, to share out their saving.
             model, _ = self._learned(index)
-            journal.save(
-                TrainState(*self.program.member(self.state, index, *TrainState._fields))._replace(model=model)
-            )
+            state = TrainState(*self.program.member(self.state, index, *TrainState._fields))
+            journal.save(state._replace(model=model), self.sample(model, state.replay))
 
     def _learned(self, index: int) -> tuple[Model, Metrics]:
         """One run's model and latest metrics, on the host. They must be finite."""

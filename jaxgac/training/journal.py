@@ -1,7 +1,6 @@
 """One run's folder while it trains: its config, checkpoints, rows of metrics and result."""
 
 import dataclasses
-import functools
 import json
 import time
 from collections.abc import Iterator
@@ -17,10 +16,10 @@ from jaxgac.files import write_text
 from jaxgac.training.checkpoints import Checkpoints
 from jaxgac.training.devices import is_lead, wait_for_hosts
 from jaxgac.training.loop import TrainState
-from jaxgac.training.methods import make_learner
 from jaxgac.training.metrics import MetricsLog, Row, read_metrics
 from jaxgac.training.planning import Plan
-from jaxgac.training.run import RESULT_FILE, score_sample
+from jaxgac.training.run import RESULT_FILE
+from jaxgac.types import Transition
 
 
 class Journal:
@@ -49,14 +48,11 @@ class Journal:
         wait_for_hosts("claimed")
         self._checkpoints = Checkpoints(folder, writable=True)
         self._log: MetricsLog | None = None
-        self.learner = make_learner(config.method, config.settings, config.spec, plan.reward_network)
-        self._sample = jax.jit(functools.partial(score_sample, self.learner))
 
     def likeness(self) -> str:
         """Runs for which this is equal can share one program."""
-        seed = (
-            self.config.seed if self.config.backend == "gymnasium" else 0
-        )  # Its copies cannot be mapped over.
+        # Gymnasium's copies cannot be mapped over.
+        seed = self.config.seed if self.config.backend == "gymnasium" else 0
         return repr((self.saved, dataclasses.replace(self.config, seed=seed, versions={})))
 
     def seconds(self) -> float:
@@ -74,11 +70,11 @@ class Journal:
         loop = self._checkpoints.restore(self.saved, "loop", _loop_part(like))
         return TrainState(model=model, failures=failures, **loop)
 
-    def save(self, state: TrainState) -> None:
+    def save(self, state: TrainState, sample: Transition) -> None:
         self._checkpoints.save(
             int(state.iteration) * self.config.settings.stride,
             model=state.model,
-            sample=self._sample(state.model, state.replay),
+            sample=sample,
             loop=_loop_part(state),
             failures={"count": state.failures},
             clock={"seconds": np.array(self.seconds(), np.float32)},

@@ -1,12 +1,13 @@
-"""The size of a run's replay buffer, worked out before anything is built."""
+"""The size of a run's networks and replay buffer, worked out before anything is built."""
 
 import jax
-import psutil
 
 from jaxgac.errors import InputError
+from jaxgac.machine import check_memory, free_memory
 from jaxgac.training.devices import Hardware
+from jaxgac.training.methods import Learner
 from jaxgac.training.settings import Settings
-from jaxgac.types import EnvSpec
+from jaxgac.types import EnvSpec, tree_bytes
 
 _WHILE_SAVING = 2  # Copies in the host's memory.
 
@@ -20,9 +21,10 @@ def replay_bytes(settings: Settings, spec: EnvSpec) -> float:
     return settings.loop.replay_size * (observations + 4 * spec.action_size + 10)
 
 
-def check_replay_fits(settings: Settings, spec: EnvSpec, hardware: Hardware) -> None:
-    size = replay_bytes(settings, spec)
-    rooms = {"memory": psutil.virtual_memory().available / _WHILE_SAVING}
+def check_run_fits(settings: Settings, learner: Learner, hardware: Hardware) -> None:
+    model = tree_bytes(jax.eval_shape(lambda: learner.init(jax.random.key(0))))
+    check_memory(_WHILE_SAVING * model, "Training these networks", "Make them narrower.", 1)
+    size, rooms = replay_bytes(settings, learner.spec), {"memory": free_memory() / _WHILE_SAVING - model}
     if hardware.accelerator and (stats := jax.local_devices()[0].memory_stats()):
         rooms[f"{hardware.platform} memory"] = stats["bytes_limit"] * hardware.devices
     for name, room in rooms.items():

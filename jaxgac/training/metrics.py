@@ -1,6 +1,7 @@
 """A run's metrics, as `metrics.jsonl` and as TensorBoard events."""
 
 import json
+import logging
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,14 +10,21 @@ from tensorboardX import SummaryWriter
 
 from jaxgac.files import write_text
 
+logger = logging.getLogger(__name__)
 Row = dict[str, float]
 METRICS_FILE = "metrics.jsonl"
 
 
 def read_metrics(run: Path) -> list[Row]:
-    """Reads every whole line. A kill can tear only the last, which then has no line end."""
-    path = run / METRICS_FILE
-    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
+    """Reads every sound line. A kill can tear only the last, which then has no line end."""
+    path, rows = run / METRICS_FILE, []
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):
+        try:
+            row = json.loads(line)
+            rows.append({name: float(x) for name, x in row.items()} | {"env_steps": int(row["env_steps"])})
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
+            logger.warning("Note: line %d of %s is damaged, and is left out.", number, path)
+    return rows
 
 
 class MetricsLog:

@@ -29,7 +29,7 @@ from jaxgac.training.config import (
 from jaxgac.training.demonstrations import fit
 from jaxgac.training.devices import Hardware
 from jaxgac.training.folder import holds_run
-from jaxgac.training.memory import check_replay_fits
+from jaxgac.training.memory import check_run_fits
 from jaxgac.training.methods import WITHOUT_ACTIONS, default_obs, describe_network, find_method, make_learner
 from jaxgac.training.presets import PRESETS, Flat, check_settings, flat_settings, flatten, read_preset
 from jaxgac.training.run import Run
@@ -75,7 +75,11 @@ class Plan(NamedTuple):
 
 
 def plan_run(request: Request, folder: Path | None, hardware: Hardware) -> Plan:
-    return _resumed(request, folder) if folder and holds_run(folder) else _new(request, hardware)
+    plan = _resumed(request, folder) if folder and holds_run(folder) else _new(request, hardware)
+    config = plan.config
+    learner = make_learner(config.method, config.settings, config.spec, request.reward_network)
+    check_run_fits(config.settings, learner, hardware)
+    return plan
 
 
 def _new(request: Request, hardware: Hardware) -> Plan:
@@ -114,9 +118,6 @@ def _new(request: Request, hardware: Hardware) -> Plan:
 
     if request.reward_network is not None and not parts.make_reward:
         raise InputError(f"{method} learns no reward, and takes no network for one.")
-    make_learner(method, settings, spec, request.reward_network)  # It refuses what does not fit the task.
-
-    check_replay_fits(settings, spec, hardware)
 
     (given, held_out), summary = _requested_demos(request, task, method, obs, spec), None
     held_out = None if simulator.has_reward else held_out

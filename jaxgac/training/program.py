@@ -17,6 +17,7 @@ from jax.sharding import PartitionSpec as P
 
 from jaxgac.data.frames import Frames
 from jaxgac.data.replay import Replay
+from jaxgac.machine import check_memory
 from jaxgac.training.loop import Loop, TrainState
 from jaxgac.types import PyTree
 
@@ -73,6 +74,11 @@ class Program:
 
     def runner(self, compiled: jax.stages.Compiled) -> Callable[[TrainState, int], TrainState]:
         """Returns `run(joined state, stop)`, which reuses the state's buffers."""
+        if jax.default_backend() == "cpu" and (
+            memory := compiled.memory_analysis()
+        ):  # Others refuse by themselves.
+            advice = "Lower the batch sizes or the networks' widths."
+            check_memory(memory.temp_size_in_bytes, "A step of training", advice, 1)
         return lambda state, stop: compiled(state, self._demos, np.int32(stop))
 
     def start(self, seed: int) -> TrainState:

@@ -14,12 +14,12 @@ from jaxgac.errors import InputError, check_name, check_range, number
 from jaxgac.machine import check_memory
 from jaxgac.score.on_policy import advantage_coefficients
 from jaxgac.score.prediction import Prediction, Trust
+from jaxgac.training.config import MAX_EPISODES
 from jaxgac.training.evaluation import Episodes, evaluation_key, play
 from jaxgac.training.run import Run
 from jaxgac.types import Array, Key, Transition, path_name
 
 _CANDIDATES = 16  # Actions drawn from the policy at each step, of which one is taken.
-_MAX_EPISODES = 10_000
 
 
 class _Choice(NamedTuple):
@@ -60,7 +60,7 @@ def predict(run: Run, change: Mapping[str, Any], episodes: int, task: str | None
         raise InputError(f"Counterfactuals are for runs on states, and {run.path} learned from pixels.")
     deltas = _parameters(run)
     places = _parse(change, deltas)
-    check_range("episodes", episodes, 2, _MAX_EPISODES)
+    check_range("episodes", episodes, 2, MAX_EPISODES)
     env = run.env(episodes, task)
     parts = [*(name for name, _ in spec.observation_layout), "action"]
     borders = np.cumsum([size for _, size in spec.observation_layout])

@@ -19,7 +19,7 @@ from jaxgac.envs.registry import name_again, runs_own_code
 from jaxgac.errors import InputError, check_range
 from jaxgac.files import read_json
 from jaxgac.training.checkpoints import Checkpoints
-from jaxgac.training.config import HELD_OUT_FILE, MAX_SEED, Config, read_config, read_demos
+from jaxgac.training.config import HELD_OUT_FILE, MAX_EPISODES, MAX_SEED, Config, read_config, read_demos
 from jaxgac.training.demonstrations import fit
 from jaxgac.training.devices import share_gpu_memory
 from jaxgac.training.evaluation import Evaluation, make_evaluator, record
@@ -29,7 +29,6 @@ from jaxgac.types import Array, EnvSpec, Policy, PyTree, RewardLearner, Transiti
 
 RESULT_FILE = "result.json"
 _SAMPLE_SIZE = 4096
-_MAX_EPISODES = 10_000
 _BLOCK = 2048  # Rows of a query that go through a network at once.
 _IMAGE_BLOCK = 64
 
@@ -103,10 +102,10 @@ class Run:
                 f"The run in {path} has the reward network {config.reward_network}, not {network}."
             )
         self.learner = make_learner(config.method, settings, config.spec, reward_network)
-        if not (whole := network == config.reward_network):
+        if network != config.reward_network:
             self.learner = dataclasses.replace(self.learner, reward=None)
         like = jax.eval_shape(self.learner.init, jax.random.key(0))
-        self.model: Model = jax.device_put(checkpoints.restore(env_steps, "model", like, whole=whole))
+        self.model: Model = jax.device_put(checkpoints.restore(env_steps, "model", like))
         self.sample = checkpoints.restore(env_steps, "sample", _sample_shapes(self.learner.seen_spec))
         # As constants, the weights cost nothing to pass.
         self._act, self._see = (
@@ -282,7 +281,7 @@ class Run:
 
     def env(self, episodes: int, task: str | None = None, backend: str = "auto") -> Env:
         """One environment for each episode, of the run's task or of another that the policy fits."""
-        check_range("episodes", episodes, 1, _MAX_EPISODES)
+        check_range("episodes", episodes, 1, MAX_EPISODES)
         if not (task := task or self._task) and runs_own_code(self.config.task):
             raise InputError(name_again(self.config.task))
         env, own = self.config.make_env(episodes, backend, task), self.config.spec

@@ -114,7 +114,7 @@ def test_bundled_demonstrations_are_expert_episodes_of_the_task(task):
     demos = load_demos(task)
     assert (demos.episodes, demos.transitions, demos.task) == (10, 10_000, task)
     least = {"cartpole_swingup": 850, "cheetah_run": 800, "walker_stand": 950, "walker_walk": 950}
-    least |= {"quadruped_run": 850}
+    least |= {"quadruped_run": 850, "fish_swim": 750}
     assert demos.return_mean >= least.get(task, 900)
     assert np.argsort(demos.returns).tolist().index(0) in (4, 5)  # The first is typical.
 
@@ -126,7 +126,9 @@ def test_bundled_demonstrations_are_expert_episodes_of_the_task(task):
     rows, env = np.arange(0, 10_000, 101), make_env(task, 100, "native")
     state, qpos = env.reset(jax.random.key(0)), demos.qpos[rows]
     speeds = entries(env.spec.observation_layout, "velocity")
-    physics = state.physics._replace(qpos=qpos, qvel=demos.observations[rows][:, speeds])
+    # The target of fish_swim has joints too, which are at rest.
+    qvel = state.physics.qvel.at[:, : len(speeds)].set(demos.observations[rows][:, speeds])
+    physics = state.physics._replace(qpos=qpos, qvel=qvel)
     state, step = env.advance(state._replace(physics=physics), demos.actions[rows])
     np.testing.assert_allclose(step.next_observation, demos.next_observations[rows], atol=5e-3)
     np.testing.assert_allclose(step.reward, demos.rewards[rows], atol=1e-4)

@@ -1,15 +1,11 @@
 import json
 import pickle
-import sys
 import types
 
-import gymnasium
 import jax
-import minari
 import numpy as np
 import pytest
 from gymnasium import spaces
-from minari.data_collector import EpisodeBuffer
 
 from jaxgac import InputError, load_demos, make_env
 from jaxgac.agents import tanh_gaussian
@@ -96,29 +92,11 @@ def test_arrays_from_python_and_a_folder_of_files(tmp_path):
         load_demos(tmp_path)
 
 
-def write_minari(folder, monkeypatch, data_format, observations, space):
-    monkeypatch.setenv("MINARI_DATASETS_PATH", str(folder))
-    buffers = []
-    for number, (observation, action, reward) in enumerate(zip(observations, ACTS, REWS, strict=False)):
-        last = np.arange(len(action)) == len(action) - 1
-        flags = {"terminations": last & (number == 1), "truncations": last & (number != 1)}
-        buffers.append(
-            EpisodeBuffer(observations=observation, actions=action, rewards=reward, infos={}, **flags)
-        )
-    options = {
-        "observation_space": space,
-        "action_space": spaces.Box(-2, 2, (2,)),
-        "data_format": data_format,
-    }
-    minari.create_dataset_from_buffers("toy-v0", buffers, env=gymnasium.spec("Pendulum-v1"), **options)
-    return folder / "toy-v0"
-
-
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
-def test_datasets_written_by_minari(tmp_path, monkeypatch, data_format):
+def test_datasets_written_by_minari(tmp_path, data_format):
     space = spaces.Dict([("z", spaces.Box(-9, 9, (2, 3))), ("a", spaces.Box(-9, 9, (6,)))])
     parts = [{"z": x[:, :6].reshape(-1, 2, 3), "a": x[:, 6:]} for x in OBS]
-    folder = write_minari(tmp_path / "dict", monkeypatch, data_format, parts, space)
+    folder = writers.minari(tmp_path / "dict", data_format, parts, space)
     demos = load_demos(folder, columns={"obs": "z,a"})
     assert (demos.format, demos.task) == ("minari", "gymnasium/Pendulum-v1")
     assert_is_the_fixture(demos)
@@ -126,13 +104,11 @@ def test_datasets_written_by_minari(tmp_path, monkeypatch, data_format):
         fit_to_task(load_demos(folder), "toy", EnvSpec((("z", 6), ("a", 6)), (-2,) * 2, (2,) * 2, 5))
     )
 
-    folder = write_minari(tmp_path / "box", monkeypatch, data_format, OBS, spaces.Box(-9, 9, (12,)))
+    folder = writers.minari(tmp_path / "box", data_format)
     assert_is_the_fixture(load_demos(folder / "data"))
     frames = [np.full((6, 32, 32, 3), 200, np.uint8)]
     images = load_demos(
-        write_minari(
-            tmp_path / "jpeg", monkeypatch, data_format, frames, spaces.Box(0, 255, (32, 32, 3), np.uint8)
-        )
+        writers.minari(tmp_path / "jpeg", data_format, frames, spaces.Box(0, 255, (32, 32, 3), np.uint8))
     )
     np.testing.assert_array_equal(images.observations, frames[0][:-1], strict=True)
 
@@ -230,22 +206,8 @@ def test_a_fault_inside_an_episode_is_located():
 
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])
-def test_a_pickled_buffer_is_converted_only_on_request(tmp_path, capsys, monkeypatch, protocol):
-    module = types.ModuleType("demonstrations")
-    module.Demonstrations = type("Demonstrations", (), {"__module__": "demonstrations"})
-    monkeypatch.setitem(sys.modules, "demonstrations", module)
-    buffer, ended = module.Demonstrations(), FLAT["terminals"] | FLAT["timeouts"]
-    columns = {
-        "obses": FLAT["observations"],
-        "next_obses": FLAT["next_observations"],
-        "actions": FLAT["actions"],
-    }
-    columns |= {"rewards": FLAT["rewards"], "not_dones": 1 - ended, "not_dones_no_max": 1 - FLAT["terminals"]}
-    vars(buffer).update(
-        {key: np.roll(x.reshape(len(x), -1), 7, 0) for key, x in columns.items()}, idx=7, full=True
-    )
-    (path := tmp_path / "buffer.pickle").write_bytes(pickle.dumps(buffer, protocol))
-
+def test_a_pickled_buffer_is_converted_only_on_request(tmp_path, capsys, protocol):
+    writers.pickled_buffer(path := tmp_path / "buffer.pickle", protocol)
     assert main(["inspect", str(path)]) == 2
     assert "jaxgac convert FILE --from_pickle" in capsys.readouterr().err
     assert main(["convert", str(path), "--from_pickle", f"--out={tmp_path / 'a.npz'}"]) == 0

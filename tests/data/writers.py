@@ -1,11 +1,19 @@
 """One set of episodes, of unequal length, in every layout. The second ends in a terminal."""
 
 import json
+import os
+import pickle
+import sys
+import types
+from unittest import mock
 
+import gymnasium
 import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from minari import create_dataset_from_buffers
+from minari.data_collector import EpisodeBuffer
 
 _rng = np.random.default_rng(0)
 LENGTHS = [5, 3, *[5] * 9]  # Over ten, so that numbers and names sort differently.
@@ -92,6 +100,41 @@ def robomimic(path):
             for side, rows in (("obs", observation[:-1]), ("next_obs", observation[1:])):
                 demo[f"{side}/arm"], demo[f"{side}/object"] = rows[:, :7], rows[:, 7:]
                 demo[f"{side}/camera"] = np.zeros((len(rows), 4, 4, 3), np.uint8)
+
+
+def minari(folder, data_format, observations=OBS, space=None):
+    buffers = []
+    for number, (observation, action, reward) in enumerate(zip(observations, ACTS, REWS, strict=False)):
+        last = np.arange(len(action)) == len(action) - 1
+        flags = {"terminations": last & (number == 1), "truncations": last & (number != 1)}
+        buffers.append(
+            EpisodeBuffer(observations=observation, actions=action, rewards=reward, infos={}, **flags)
+        )
+    options = {
+        "observation_space": space or gymnasium.spaces.Box(-9, 9, (12,)),
+        "action_space": gymnasium.spaces.Box(-2, 2, (2,)),
+        "data_format": data_format,
+    }
+    with mock.patch.dict(os.environ, MINARI_DATASETS_PATH=str(folder)):
+        create_dataset_from_buffers("toy-v0", buffers, env=gymnasium.spec("Pendulum-v1"), **options)
+    return folder / "toy-v0"
+
+
+def pickled_buffer(path, protocol=4):
+    module = types.ModuleType("demonstrations")
+    module.Demonstrations = type("Demonstrations", (), {"__module__": "demonstrations"})
+    buffer, ended = module.Demonstrations(), FLAT["terminals"] | FLAT["timeouts"]
+    columns = {
+        "obses": FLAT["observations"],
+        "next_obses": FLAT["next_observations"],
+        "actions": FLAT["actions"],
+    }
+    columns |= {"rewards": FLAT["rewards"], "not_dones": 1 - ended, "not_dones_no_max": 1 - FLAT["terminals"]}
+    vars(buffer).update(
+        {key: np.roll(x.reshape(len(x), -1), 7, 0) for key, x in columns.items()}, idx=7, full=True
+    )
+    with mock.patch.dict(sys.modules, demonstrations=module):
+        path.write_bytes(pickle.dumps(buffer, protocol))
 
 
 def frame():

@@ -12,6 +12,7 @@ import pytest
 import jaxgac
 from jaxgac import InputError, tabular
 from jaxgac.cli.main import main
+from jaxgac.text import columns
 
 ROOT = Path(__file__).parents[2]
 TOML = (ROOT / "examples/machines.toml").read_text()
@@ -73,6 +74,8 @@ def test_redundant_parameters_are_named_and_the_others_keep_their_errors(from_to
     ("old", "new", "message"),
     [
         ("states =", "state =", "Did you mean 'states'"),
+        ('"price"]', '"Age"]', "names a column twice"),
+        ('"-age"', r'"\u0000"', "Cannot read the term"),
         ("discount = 0.9", "", "discount: Field required"),
         ('"-age"', '"-aeg"', "Did you mean 'age'"),
         ('"-age"', "\"__import__('os')\"", "Cannot read the term"),
@@ -105,6 +108,16 @@ def test_saved_tables_keep_names_as_text_and_are_not_overwritten(from_toml, tmp_
     after = jaxgac.counterfactual(out, {"fitting": -0.3}, exact=True)
     assert after.predicted["replace_share"] == pytest.approx(after.exact["replace_share"], abs=1e-4)
     assert after.predicted["mean_price"] == pytest.approx(after.baseline["mean_price"])
+
+    saved = json.loads((out / "estimate.json").read_text())
+    for damage in ({"learned": {"spec": {}}}, {"covariance": [[1.0]]}, {"standard_errors": {}}):
+        (out / "estimate.json").write_text(json.dumps(saved | damage))
+        with pytest.raises(InputError, match="damaged"):
+            jaxgac.counterfactual(out, {"fitting": -0.3})
+
+
+def test_a_name_cannot_break_a_printed_table_or_steer_the_terminal():
+    assert columns([("a\n\x1b[2J", "1"), ("b", "22")]) == "'a\\n\\x1b[2J'   1\nb             22"
 
 
 def test_long_run_shares_are_the_stationary_distributions():

@@ -16,6 +16,7 @@ from jaxgac.envs import JaxTask
 from jaxgac.training.checkpoints import Checkpoints
 from jaxgac.training.loop import Loop
 from jaxgac.training.methods import make_learner
+from jaxgac.training.metrics import read_metrics
 from tests.helpers import TINY, assert_same_bits, counter_task
 
 
@@ -138,3 +139,27 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="format version 99"):
         jaxgac.load(tmp_path)
+
+
+def test_a_damaged_line_of_metrics_is_named_and_costs_only_itself(gac_run, tmp_path, caplog):
+    lines = (gac_run.path / "metrics.jsonl").read_bytes().splitlines(keepends=True)
+    (tmp_path / "metrics.jsonl").write_bytes(b"".join([lines[0], b"\0\0\n", b"[]\n", *lines[1:]]))
+    assert read_metrics(tmp_path) == gac_run.metrics
+    assert "line 3 of" in caplog.text
+
+
+def test_networks_and_batches_that_cannot_fit_are_refused(gac_run, twice_saved, tmp_path, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(available=10**9))
+    with pytest.raises(InputError, match=r"Training these networks needs about 1\d\.\d GB"):
+        jaxgac.train(overrides={"agent.critic_width": 16_384, "agent.depth": 3}, out=tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+
+    config = json.loads((twice_saved / "config.json").read_text())
+    config["settings"]["agent"]["critic_width"] = 16_384
+    (twice_saved / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=r"needs about 4\.3 GB"):
+        jaxgac.load(twice_saved)
+
+    vast = TINY | {"agent.batch_size": 10**6, "agent.critic_width": 512}
+    with pytest.raises(InputError, match="A step of training needs"):
+        jaxgac.train(f"{__name__}:fragile", "sac", overrides=vast, out=tmp_path / "new")

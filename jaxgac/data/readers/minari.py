@@ -12,7 +12,7 @@ import numpy as np
 from jaxgac.data.episode import Episode
 from jaxgac.errors import InputError
 from jaxgac.files import read_json
-from jaxgac.limits import parquet_file, read_dataset
+from jaxgac.limits import check_unpacked, parquet_file, read_dataset
 
 HDF5_FILE, METADATA_FILE = "main_data.hdf5", "metadata.json"
 
@@ -98,7 +98,9 @@ def _values(node: Any, space: dict, load: Any) -> Any:
     if shape and len(shape) > 1 and values.size != len(values) * np.prod(shape):  # One JPEG a frame.
         from PIL import Image
 
-        values = np.stack([np.asarray(Image.open(io.BytesIO(bytes(frame)))) for frame in values])
+        frames = [Image.open(io.BytesIO(bytes(frame))) for frame in values]
+        check_unpacked(sum(4 * x.width * x.height for x in frames), sum(map(len, values)), "its images")
+        values = np.stack(frames)
     return values.reshape(-1, *shape) if shape else values
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jaxgac.errors import InputError, check_name
 from jaxgac.files import read_toml
 from jaxgac.machine import check_memory
-from jaxgac.tables import TableSource, read_table
+from jaxgac.tables import TableSource, canonical, read_table
 from jaxgac.tabular.mdp import MDP, Sparse
 from jaxgac.tabular.model import Model, State
 from jaxgac.tabular.models.family import Data, Dynamics, Family
@@ -67,6 +67,8 @@ def _read_spec(path: Path) -> Spec:
             raise InputError(
                 "A model needs a state column, and a [utility.NAME] table for each of two choices or more."
             )
+        if len(set(map(canonical, spec.states))) < len(spec.states):
+            raise InputError("states names a column twice.")
         for action in (*spec.codes, *spec.available):
             check_name("choice", action, spec.utility)
         for name in spec.start:

@@ -49,7 +49,9 @@ def evaluate_term(term: str | float, states: Mapping[str, np.ndarray]) -> np.nda
     try:
         with np.errstate(all="ignore"):
             result = value(ast.parse(str(term).strip().replace("^", "**"), mode="eval").body)
-    except (SyntaxError, RecursionError, OverflowError, MemoryError):
+    except InputError:
+        raise
+    except (SyntaxError, ValueError, RecursionError, OverflowError, MemoryError):
         raise InputError(
             f"Cannot read the term {term!r}. Use numbers, state columns, + - * / **, "
             f"single comparisons, and {', '.join(_FUNCTIONS)}."
