@@ -41,6 +41,8 @@ _RANKED = 40
 def grid(experiment: str, out: Path) -> dict:
     task, name = experiment.split("/")
     keys = {"task": task, "steps": TASKS[task][0], "set.loop.eval_every": TASKS[task][0] // 4}
+    if name == "bc":  # It takes no step of the task, so it keeps its own count of updates.
+        return {"task": task, "method": name, "set.loop.eval_every": 128_000}
     if name != "states":
         return keys | {"method": name}
     demos = experiments.saved(jaxgac.load_demos(task, 1), task, out, actions=False)

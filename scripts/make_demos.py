@@ -2,19 +2,20 @@
 
     python scripts/make_demos.py [TASK...] [--runs=runs/experts] [--out=jaxgac/data/bundled]
 
-Training resumes where it stopped. The bundled tasks take about 70 minutes on one core. `fish_swim` is not
-among them, since its expert has reached only 543. Another processor, core count or version of JAX or jaxgac
-gives other experts: the script refuses one that falls short.
+Training resumes where it stopped. All the tasks take about 80 minutes on one core. Another processor, core
+count or version of JAX or jaxgac gives other experts: the script refuses one that falls short.
 """
 
 import argparse
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 import jaxgac
-from jaxgac.data.demos import bundled_demos
+from jaxgac.envs import Task
+from jaxgac.envs.suite import fish
 
 
 class Expert(NamedTuple):
@@ -22,6 +23,13 @@ class Expert(NamedTuple):
     steps: int
     seed: int
     overrides: dict[str, Any]
+    trains_on: str | None = None  # Another task, with the same observations and actions.
+
+
+def guided_fish() -> Task:
+    """`fish_swim` pays nothing until the target is close, so this also pays for each step towards it."""
+    task = fish.swim()
+    return task._replace(potential=lambda physics: -100 * jnp.linalg.norm(task.observe(physics)["target"]))
 
 
 # Every setting that shapes an expert is written out, so that tuning the `fast` preset does not change them.
@@ -54,13 +62,12 @@ HARD = QUICK | {
     "loop.replay_size": 1_000_000,
     "agent.average_rate": 0.002,
 }
-SIMBA = {"agent.residual": True, "agent.critic_width": 96, "agent.initial_temperature": 0.01}
 STEADY = QUICK | {"agent.critic_width": 128, "agent.batch_size": 128, "agent.average_rate": 0.002}
 EXPERTS = {
     "ball_in_cup_catch": Expert(900, 64_000, 0, STEADY),
     "finger_spin": Expert(900, 256_000, 1, {"loop.num_envs": 8, "agent.average_rate": 0.002}),
     "fish_upright": Expert(900, 384_000, 0, STEADY | {"agent.discount": 0.98}),
-    "fish_swim": Expert(750, 1_536_000, 0, HARD | SIMBA | {"loop.num_envs": 64, "agent.n_step": 5}),
+    "fish_swim": Expert(750, 768_000, 0, HARD | {"agent.discount": 0.98}, "scripts.make_demos:guided_fish"),
     "hopper_stand": Expert(900, 768_000, 0, HARD),
     "quadruped_run": Expert(850, 1_536_000, 0, HARD | {"agent.discount": 0.98}),
     "cartpole_swingup": Expert(
@@ -83,9 +90,14 @@ def record(task: str, runs: Path) -> jaxgac.Demonstrations:
     expert = EXPERTS[task]
     overrides = COMMON | expert.overrides | {"loop.eval_every": 32_000}
     run = jaxgac.train(
-        task, "sac", steps=expert.steps, seed=expert.seed, overrides=overrides, out=runs / task
+        expert.trains_on or task,
+        "sac",
+        steps=expert.steps,
+        seed=expert.seed,
+        overrides=overrides,
+        out=runs / task,
     )
-    demos = run.record(10)
+    demos = run.record(10, task=task)
     if demos.return_mean < expert.least_return:
         raise SystemExit(
             f"The {task} expert returns {demos.return_mean:.0f}. Try more steps or another seed."
@@ -97,7 +109,7 @@ def record(task: str, runs: Path) -> jaxgac.Demonstrations:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tasks", nargs="*", default=list(bundled_demos()))
+    parser.add_argument("tasks", nargs="*", default=list(EXPERTS))
     parser.add_argument("--runs", type=Path, default=Path("runs/experts"))
     parser.add_argument("--out", type=Path, default=Path(jaxgac.__file__).parent / "data" / "bundled")
     options = parser.parse_args()
