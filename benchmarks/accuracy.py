@@ -18,12 +18,12 @@ CHANGES = [
     ("rust_bus", "theta11", "replace_share", (0.2, 1, 4)),
 ]
 RUN_CHANGES = [
-    ("walker_walk-203", "velocity[1]", 0.05),
-    ("walker_walk-203", "velocity[1]", -0.05),
-    ("walker_walk-204", "velocity[1]", 0.005),
-    ("walker_walk-204", "height", 0.2),
-    ("cartpole_swingup-201", "position[0]", 0.05),
-    ("cheetah_run-201", "velocity[0]", -0.02),
+    ("walker_walk", 203, "velocity[1]", 0.05),
+    ("walker_walk", 203, "velocity[1]", -0.05),
+    ("walker_walk", 204, "velocity[1]", 0.005),
+    ("walker_walk", 204, "height", 0.2),
+    ("cartpole_swingup", 201, "position[0]", 0.05),
+    ("cheetah_run", 201, "velocity[0]", -0.02),
 ]
 
 
@@ -44,11 +44,11 @@ def trust() -> None:
 def signs() -> None:
     """Paying for more of something must bring more of it. It needs the runs of `benchmarks.learning`."""
     print("| Run | Change | Baseline | 95% interval of the change | Shift | Agreement |\n" + "|---" * 6 + "|")
-    for run, name, delta in RUN_CHANGES:
-        result = jaxgac.counterfactual(f"runs/learning/{run}", {name: delta})
+    for task, seed, name, delta in RUN_CHANGES:
+        result = jaxgac.counterfactual(f"runs/learning/{task}-gac/seed-{seed}", {name: delta})
         (low, high), trust = result.change_interval[f"mean_{name}"], result.trust
         figures = f"{result.baseline[f'mean_{name}']:.3g} | {low:+.3f} to {high:+.3f} | {trust.shift:.1f}"
-        print(f"| {run} | `{name}` {delta:+g} | {figures} | {trust.agreement:.2f} |", flush=True)
+        print(f"| {task}-{seed} | `{name}` {delta:+g} | {figures} | {trust.agreement:.2f} |", flush=True)
 
 
 def recovery(methods: list[str], people: int = 5000, seeds: tuple[int, ...] = (100,)) -> None:

@@ -11,7 +11,7 @@ import jaxgac
 from examples import arm
 from jaxgac.training.evaluation import play
 
-RUNS = Path("runs/learning")
+RUNS, INPUTS = Path("runs/learning"), Path("runs/learning-demos")
 BRAX_TASK = "brax/inverted_pendulum"
 
 
@@ -21,7 +21,7 @@ def zero_actions() -> jaxgac.Demonstrations:
 
 def noisy_walker() -> jaxgac.Demonstrations:
     """Twenty episodes of an earlier run's policy, with noisy actions and sensors, each cut at random."""
-    run, rng = jaxgac.load(RUNS / "walker_walk-200"), np.random.default_rng(0)
+    run, rng = jaxgac.load(RUNS / "walker_walk-gac/seed-200"), np.random.default_rng(0)
 
     def shaky(observation: jax.Array, key: jax.Array) -> tuple[jax.Array, None]:
         return (run.policy(observation) + 0.2 * jax.random.normal(key, (20, 6))).clip(-1, 1), None
@@ -37,7 +37,7 @@ def noisy_walker() -> jaxgac.Demonstrations:
 
 
 def brax_expert() -> jaxgac.Demonstrations:
-    return jaxgac.train(BRAX_TASK, "sac", steps=32_000, out=RUNS / "brax_expert").record(1)
+    return jaxgac.train(BRAX_TASK, "sac", steps=32_000, out=INPUTS / "brax_expert").record(1)
 
 
 def brax_falls() -> jaxgac.Demonstrations:
@@ -53,6 +53,6 @@ def path_of(demos: str | Callable[[], jaxgac.Demonstrations]) -> Path:
     """A public file's place under JAXGAC_DATA, or that of what a function here makes."""
     if isinstance(demos, str):
         return Path(os.environ["JAXGAC_DATA"], demos)
-    if not (path := RUNS / f"{demos.__name__}.npz").exists():
+    if not (path := INPUTS / f"{demos.__name__}.npz").exists():
         demos().save(path)
     return path

@@ -13,7 +13,7 @@ from jaxgac.training.config import read_config
 from jaxgac.training.metrics import read_metrics
 from jaxgac.training.run import read_result
 
-SEEDS = [300, 301, 302]  # No setting was chosen from these.
+FIRST_SEED = 300  # No setting was chosen from seeds of 200 or more.
 
 
 def arguments(description: str, name: str) -> argparse.Namespace:
@@ -36,6 +36,7 @@ def train(
     keys: Callable[[str], dict],
     options: argparse.Namespace,
     more: Callable[[Path], dict] = lambda run: {},
+    first_seed: int = FIRST_SEED,
 ) -> None:
     """`seeds` counts each experiment's, `keys(name)` gives its grid, and `more(run)` further figures."""
     known = {(result["experiment"], result["seed"]) for result in read_results(results)}
@@ -43,7 +44,7 @@ def train(
         name: missing
         for pattern in options.patterns
         for name in fnmatch.filter(seeds, pattern)
-        if (missing := [seed for seed in SEEDS[: seeds[name]] if (name, seed) not in known])
+        if (missing := [x for x in range(first_seed, first_seed + seeds[name]) if (name, x) not in known])
     }
     if not wanted:
         return

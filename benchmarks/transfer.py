@@ -41,7 +41,7 @@ def source(task: str, method: str, out: Path) -> jaxgac.Run:
         method,
         num_demos=10,
         steps=SOURCE_STEPS[plain],
-        seed=experiments.SEEDS[0],
+        seed=experiments.FIRST_SEED,
         overrides={"reward.inputs": "state", "loop.eval_every": 100_000},
         out=out.parent / "transfer-rewards" / f"{plain}-{method}",
     )

@@ -96,6 +96,8 @@ def _configure_process() -> None:
     logger = logging.getLogger("jaxgac")
     logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
     logger.setLevel(logging.INFO)
+    # When a save fails, each of Orbax's threads logs a traceback of the error that we report once.
+    logging.getLogger("absl").addFilter(lambda record: "raised an exception" not in str(record.msg))
     # JAX reads this when it is imported. MJX takes up to half a minute to compile.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxgac"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))

@@ -10,7 +10,7 @@ import optax
 
 from jaxgac.networks import Activation, Moments, adopt, make_mlp
 from jaxgac.parallel import DeviceSource, mean_gradient, uniform
-from jaxgac.rewards.inputs import Names, RewardInputs, make_inputs
+from jaxgac.rewards.inputs import ABSORBING_GAIN, Names, RewardInputs, make_inputs
 from jaxgac.types import (
     Array,
     BatchSize,
@@ -31,7 +31,6 @@ from jaxgac.types import (
 )
 
 _LEAST_VARIANCE = 0.01
-_ABSORBING_GAIN = 10  # The absorbing state's logit is one weight, which must keep up with a whole network.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,7 +129,7 @@ def make_discriminator(
         errors = surprise(form.logits(theta, outputs, window, policy))
         if spec.terminates:  # Each terminal brings one step of the absorbing state with it.
             ended = (steps.terminated & window.valid).any(-1)
-            errors += ended * surprise(jnp.full((2, 1), _ABSORBING_GAIN * theta["absorbing"]))
+            errors += ended * surprise(jnp.full((2, 1), ABSORBING_GAIN * theta["absorbing"]))
         between = x[1] + uniform(key, x[0, :, :1], axis_name) * (x[0] - x[1])
         slope = optax.safe_norm(jax.grad(lambda x: logit(theta, x).sum())(between), 1e-6, axis=-1)
         total = errors.mean(1).sum() + settings.gradient_penalty * jnp.square(slope - settings.slope).mean()
@@ -178,5 +177,5 @@ def make_discriminator(
         track=None,
         update=update,
         scorer=None,
-        absorbing=(lambda theta: paid(_ABSORBING_GAIN * theta["absorbing"])) if spec.terminates else None,
+        absorbing=(lambda theta: paid(ABSORBING_GAIN * theta["absorbing"])) if spec.terminates else None,
     )

@@ -11,7 +11,7 @@ import optax
 
 from jaxgac.networks import adopt, make_mlp
 from jaxgac.parallel import DeviceSource, mean_gradient, uniform
-from jaxgac.rewards.inputs import Names, RewardInputs, make_inputs
+from jaxgac.rewards.inputs import ABSORBING_GAIN, Names, RewardInputs, make_inputs
 from jaxgac.score.backup import RewardFn
 from jaxgac.score.estimators import (
     Estimator,
@@ -89,9 +89,6 @@ class GACState(NamedTuple):
     estimator: PyTree
 
 
-_ABSORBING_GAIN = 10  # The absorbing state's logit is one weight, which must keep up with a whole network.
-
-
 def _make_estimator(settings: GACSettings, spec: EnvSpec, num_parameters: int) -> Estimator:
     size, ridge, start_share = settings.batch_size, settings.ridge, settings.start_share
     if settings.estimator == "adjoint":
@@ -138,7 +135,7 @@ def make_gac(settings: GACSettings, spec: EnvSpec, network: Any = None) -> Rewar
         return join_inputs(steps.observation, steps.action, steps.next_observation)
 
     def absorbing(theta: PyTree) -> Array:
-        return jax.nn.sigmoid(_ABSORBING_GAIN * theta["absorbing"])
+        return jax.nn.sigmoid(ABSORBING_GAIN * theta["absorbing"])
 
     def pose(
         state: GACState, policy: Policy, learner: Source, expert: Source, axis_name: str | None
@@ -169,7 +166,7 @@ def make_gac(settings: GACSettings, spec: EnvSpec, network: Any = None) -> Rewar
         slope = jnp.square(jax.grad(lambda x: logit(theta, x).sum())(between)).sum(-1).mean()
         logits = logit(theta, jnp.stack([own, shown]))
         rewards = jax.nn.sigmoid(logits).mean(1)
-        size = jnp.square(logits).mean() + jnp.square(_ABSORBING_GAIN * theta.get("absorbing", 0))
+        size = jnp.square(logits).mean() + jnp.square(ABSORBING_GAIN * theta.get("absorbing", 0))
         total = slope_weight * slope + settings.logit_penalty * size
         return total, {"reward/learner": rewards[0], "reward/expert": rewards[1], "reward/slope": slope}
 

@@ -11,6 +11,7 @@ from jaxgac.types import Array, EnvSpec, entries
 
 RewardInputs = Literal["state_action", "state", "state_next"]
 Names = tuple[str, ...]
+ABSORBING_GAIN = 10  # The absorbing state's logit is one weight, which must keep up with a whole network.
 
 
 def make_inputs(

@@ -76,7 +76,7 @@ class _Driver:
     def finish(self, progress: bool) -> None:
         config, first = self.config, self.done
         intervals = self.first.log_every, self.first.eval_every
-        evaluations, stepping, last_save = [], 0.0, time.perf_counter()
+        evaluations, stepping, saving, last_save = [], 0.0, 0.0, time.perf_counter()
         with contextlib.ExitStack() as stack:
             caught = stack.enter_context(deferred_signals())
             bar = stack.enter_context(self._progress_bar(progress))
@@ -98,14 +98,16 @@ class _Driver:
                     bool(caught), waited >= config.settings.loop.checkpoint_seconds
                 )
                 if self.done == config.iterations or stopped or save_due:
+                    saving -= time.perf_counter()
                     self._save()
-                    last_save = time.perf_counter()
+                    saving += (last_save := time.perf_counter())
                 if stopped and self.done < config.iterations:
                     bar.close()
                     self._say_how_to_resume()
                     raise TrainingError(f"The run in {self.first.folder} was stopped by a signal.")
             figures = {
                 "compile_seconds": self.compile_seconds,
+                "save_seconds": saving,
                 "steps_per_second": (self.done - first) * self.stride / stepping if stepping else None,
                 "devices": len(self.devices),
             }

@@ -66,7 +66,7 @@ def test_train_prints_one_json_object_and_reads_a_flag_file(gac_run, capsys, tmp
     assert result["demo_return"] == jaxgac.load_demos("cartpole_swingup").returns[0]
     assert result["return_mean"] == pytest.approx(np.mean(result["returns"]))
     assert result["return_std"] == pytest.approx(np.std(result["returns"]))
-    assert result["seconds"] > result["compile_seconds"] > 0
+    assert result["seconds"] > result["compile_seconds"] + result["save_seconds"] > result["save_seconds"] > 0
 
 
 def test_evaluate_and_record(gac_run, capsys, tmp_path):
