@@ -60,6 +60,8 @@ class Inspection:
             "Methods": ", ".join(self.methods) or "none",
             "Tasks that fit": ", ".join(self.tasks) or "none that is built in, or in Gymnasium",
         }
+        if len(self.observation_shape) > 1:  # An image's shape says nothing of its task.
+            del rows["Tasks that fit"]
         odd = [f"Episode {number} stands out: {cause}." for number, cause in self.unusual.items()][:_SHOWN]
         if self.unusual:
             odd.append(f"--exclude={','.join(map(str, self.unusual))} leaves out all that do.")
