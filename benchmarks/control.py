@@ -114,7 +114,12 @@ def publish() -> None:
     by_task = {
         name: [shares(runs[x]) for task in done if (x := f"{task}/{name}") in runs] for name in METHODS
     }
-    write_table("control", [*rows, ("Interquartile mean", "", "", *map(summary, by_task.values()), "")])
+    means = (f"{np.mean([x.mean() for x in own]):.2f}" if own else "" for own in by_task.values())
+    rows += [
+        ("Mean", "", "", *means, ""),
+        ("Interquartile mean", "", "", *map(summary, by_task.values()), ""),
+    ]
+    write_table("control", rows)
 
     with chart("control") as (axes,):
         names = [name for name in METHODS[:-1] if by_task[name]]

@@ -100,7 +100,7 @@ def _values(node: Any, space: dict, load: Any) -> Any:
 
         frames = [Image.open(io.BytesIO(bytes(frame))) for frame in values]
         check_unpacked(sum(4 * x.width * x.height for x in frames), sum(map(len, values)), "its images")
-        values = np.stack(frames)
+        values = np.stack([np.asarray(x) for x in frames])
     return values.reshape(-1, *shape) if shape else values
 
 
