@@ -106,6 +106,8 @@ class Checkpoints:
             arrays = ocp.Checkpointer(ocp.PyTreeCheckpointHandler()).restore(
                 self._folder / str(env_steps) / part, args=request
             )
+            if missing := [name for name in target if not isinstance(arrays.get(name), jax.Array)]:
+                raise ValueError(f"it lacks {missing[0]}.")
         except Exception as error:  # The storage layer reports a damaged file as a plain Exception.
             raise InputError(
                 f"Cannot read the checkpoint {self._folder / str(env_steps)}: {error}"

@@ -75,8 +75,9 @@ class Plan(NamedTuple):
 
 
 def plan_run(request: Request, folder: Path | None, hardware: Hardware) -> Plan:
-    plan = _resumed(request, folder) if folder and holds_run(folder) else _new(request, hardware)
-    config = plan.config
+    if not (folder and holds_run(folder)):
+        return _new(request, hardware)
+    config = (plan := _resumed(request, folder)).config
     learner = make_learner(config.method, config.settings, config.spec, request.reward_network)
     check_run_fits(config.settings, learner, hardware)
     return plan
@@ -118,6 +119,7 @@ def _new(request: Request, hardware: Hardware) -> Plan:
 
     if request.reward_network is not None and not parts.make_reward:
         raise InputError(f"{method} learns no reward, and takes no network for one.")
+    check_run_fits(settings, make_learner(method, settings, spec, request.reward_network), hardware)
 
     (given, held_out), summary = _requested_demos(request, task, method, obs, spec), None
     held_out = None if simulator.has_reward else held_out

@@ -74,9 +74,8 @@ class Program:
 
     def runner(self, compiled: jax.stages.Compiled) -> Callable[[TrainState, int], TrainState]:
         """Returns `run(joined state, stop)`, which reuses the state's buffers."""
-        if jax.default_backend() == "cpu" and (
-            memory := compiled.memory_analysis()
-        ):  # Others refuse by themselves.
+        # An accelerator refuses by itself.
+        if jax.default_backend() == "cpu" and (memory := compiled.memory_analysis()):
             advice = "Lower the batch sizes or the networks' widths."
             check_memory(memory.temp_size_in_bytes, "A step of training", advice, 1)
         return lambda state, stop: compiled(state, self._demos, np.int32(stop))

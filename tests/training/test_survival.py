@@ -163,3 +163,10 @@ def test_networks_and_batches_that_cannot_fit_are_refused(gac_run, twice_saved, 
     vast = TINY | {"agent.batch_size": 10**6, "agent.critic_width": 512}
     with pytest.raises(InputError, match="A step of training needs"):
         jaxgac.train(f"{__name__}:fragile", "sac", overrides=vast, out=tmp_path / "new")
+
+
+@pytest.mark.parametrize("like", [{"a": (2,)}, {"a": (4,)}, {"a": (3,), "b": (3,)}])
+def test_a_checkpoint_is_never_cut_padded_or_filled_in_to_fit(tmp_path, like):
+    (checkpoints := Checkpoints(tmp_path, writable=True)).save(1, model={"a": np.ones(3, "f")})
+    with pytest.raises(InputError, match="Cannot read the checkpoint"):
+        checkpoints.restore(1, "model", {name: np.zeros(shape, "f") for name, shape in like.items()})
