@@ -35,10 +35,8 @@ def choose(demos: Demonstrations, episodes: Numbers | None, exclude: Numbers | N
                 )
         return list(map(int, names))
 
-    chosen, unwanted = (
-        range(demos.episodes) if episodes is None else numbers(episodes),
-        set(numbers(() if exclude is None else exclude)),
-    )
+    chosen = range(demos.episodes) if episodes is None else numbers(episodes)
+    unwanted = set(numbers(() if exclude is None else exclude))
     if not (kept := [number for number in chosen if number not in unwanted]):
         raise InputError(f"No episode of {demos.source} is left.")
     return demos.select(kept)

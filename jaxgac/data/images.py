@@ -26,7 +26,7 @@ def rendered(
         )
     first = np.concatenate([rows[::repeat] for rows in demos.episode_rows()])
     last = np.append(first[1:], demos.transitions) - 1
-    check_memory(4 * len(first) * spec.observation_size, f"Drawing {demos.source}", "Use fewer episodes.", 1)
+    check_memory(4 * len(first) * spec.observation_size, f"Drawing {demos.source}", "Use fewer episodes.")
     after = draw(demos.next_qpos[last])
     before, begins = np.roll(after, 1, 0), np.isin(first, demos.starts)
     before[begins] = draw(demos.qpos[demos.starts])

@@ -1,6 +1,8 @@
 """Small files that declare huge arrays, and files with bytes changed at random."""
 
 import io
+import json
+import struct
 import zipfile
 
 import h5py
@@ -9,9 +11,11 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pyarrow import parquet
+from PIL import Image
+from pyarrow import feather, parquet
 
 from jaxgac import InputError, load_demos, load_settings
+from jaxgac.data.readers import arrow
 from jaxgac.training.presets import flat_settings
 from scripts import fuzz
 
@@ -43,6 +47,27 @@ def constant_parquet(path):
     parquet.write_table(pa.table({"obs_0": pa.nulls(2**25 + 1, pa.int8())}), path.with_suffix(""))
 
 
+def minari_arrow(path, column, compression=None, **space):
+    (episode := path.with_suffix("") / "0").mkdir(parents=True)
+    episode.with_name("metadata.json").write_text(json.dumps({"observation_space": json.dumps(space)}))
+    table = pa.table({"observations": column})
+    feather.write_feather(table, episode / "part-0.arrow", compression, chunksize=2**30)
+
+
+def zeros_arrow(path):
+    minari_arrow(path, np.zeros(2**27 + 2**23, np.uint8), "zstd")
+
+
+def zeros_dictionary(path):
+    minari_arrow(path, pa.DictionaryArray.from_arrays([0], np.zeros(2**27 + 2**23, np.uint8)), "zstd")
+
+
+def lying_jpeg(path):
+    Image.new("RGB", (8, 8)).save(file := io.BytesIO(), "JPEG")
+    frame = file.getvalue().replace(struct.pack(">BHH", 8, 8, 8), struct.pack(">BHH", 8, 5000, 5000), 1)
+    minari_arrow(path, [frame] * 100, shape=[8, 8, 3])
+
+
 @pytest.mark.parametrize(
     ("write", "message"),
     [
@@ -51,12 +76,22 @@ def constant_parquet(path):
         (hollow_hdf5, "would unpack to 16.0 GB"),
         (outward_hdf5, "stored in another file"),
         (constant_parquet, "500 times its stored size"),
+        (zeros_arrow, "0.1 GB, which is more than 500 times"),
+        (zeros_dictionary, "0.1 GB, which is more than 500 times"),
+        (lying_jpeg, "its images would unpack to 10.0 GB"),
     ],
 )
 def test_a_file_that_declares_too_much_is_refused(tmp_path, write, message):
     write(tmp_path / "file.npz")
     with pytest.raises(InputError, match=message):
         load_demos(next(tmp_path.iterdir()))
+
+
+@pytest.mark.parametrize("compression", ["lz4", "zstd", "uncompressed"])
+def test_arrow_of_an_ordinary_size_is_read_whole(tmp_path, compression):
+    table = pa.table({"x": np.arange(1000.0), "name": pa.array(["a", None] * 500).dictionary_encode()})
+    feather.write_feather(table, tmp_path / "table", compression, chunksize=300)
+    assert arrow.read_table(tmp_path / "table").equals(table)
 
 
 @pytest.mark.parametrize("name", fuzz.TARGETS)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxgac.data.episode import Episode
-from jaxgac.data.readers.minari import arrow_rows
+from jaxgac.data.readers import arrow
 from jaxgac.files import read_json
 
 STATE_FILE = "state.json"
@@ -16,13 +16,10 @@ def read(folder: Path) -> Iterator[Episode]:
     import pyarrow as pa
 
     shards = [Path(shard["filename"]).name for shard in read_json(folder / STATE_FILE)["_data_files"]]
-    table = pa.concat_tables(
-        pa.ipc.open_stream(pa.memory_map(str(folder / name))).read_all() for name in shards
-    )
-    table.validate(full=True)  # Arrow trusts a file's offsets, and a wrong one crashes the process.
+    table = pa.concat_tables(arrow.read_table(folder / name) for name in shards)
 
     def cell(key: str, row: int) -> np.ndarray | None:
-        return arrow_rows(table[key][row].values) if key in table.column_names else None
+        return arrow.rows(table[key][row].values) if key in table.column_names else None
 
     for row, finished in enumerate(table["terminal"].to_pylist()):
         columns = cell("obs", row), cell("acts", row), cell("rews", row)

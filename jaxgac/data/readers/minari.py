@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxgac.data.episode import Episode
+from jaxgac.data.readers import arrow
 from jaxgac.errors import InputError
 from jaxgac.files import read_json
 from jaxgac.limits import check_unpacked, parquet_file, read_dataset
@@ -41,16 +42,13 @@ def hdf5(file: Any, metadata: Mapping[str, Any] | None = None) -> Iterator[Episo
 
 
 def _arrow(folder: Path, metadata: Mapping[str, Any]) -> Iterator[Episode]:
-    from pyarrow import feather
-
     spaces = _spaces(metadata)
     for part in sorted((x for x in folder.iterdir() if x.name.isdecimal()), key=lambda x: int(x.name)):
         if not (files := [*part.glob("part-0.arrow"), *part.glob("part-0.parquet")]):
             raise InputError(f"episode {part.name} has no part-0 file.")
-        table = feather.read_table(files[0]) if files[0].suffix == ".arrow" else parquet_file(files[0]).read()
-        table.validate(full=True)  # Arrow trusts a file's offsets, and a wrong one crashes the process.
+        table = arrow.read_table(files[0]) if files[0].suffix == ".arrow" else parquet_file(files[0]).read()
         observations, *padded = (
-            _values(_fields(table[key].combine_chunks()), space, arrow_rows) for key, space in spaces.items()
+            _values(_fields(table[key].combine_chunks()), space, arrow.rows) for key, space in spaces.items()
         )
         yield _episode(f"episode {part.name}", observations, *map(_without_last, padded))
 
@@ -65,19 +63,6 @@ def _fields(column: Any) -> Any:
     if not pa.types.is_struct(column.type):
         return column
     return {field.name: _fields(column.field(field.name)) for field in column.type}
-
-
-def arrow_rows(column: Any) -> np.ndarray:
-    """An Arrow array of numbers, bytes or evenly nested lists, as a NumPy array."""
-    import pyarrow as pa
-
-    if not hasattr(column.type, "value_type"):
-        return column.to_numpy(zero_copy_only=False)
-    if not pa.types.is_fixed_size_list(column.type) and len(column.value_lengths().unique()) > 1:
-        lengths = column.value_lengths().to_numpy(zero_copy_only=False)
-        raise InputError(f"row {(lengths != lengths[0]).argmax()} of an episode is not as long as its first.")
-    inner = arrow_rows(column.flatten())
-    return inner.reshape(len(column), -1, *inner.shape[1:])
 
 
 def _spaces(metadata: Mapping[str, Any]) -> dict[str, dict]:
