@@ -50,14 +50,10 @@ def speed(torch: str) -> Iterator[tuple[str, str, str]]:
 
     settings = jaxgac.load_settings("paper", {"pixels.renderer": "raycast"}, method="drqv2")
     agent = make_drq(settings.agent, jaxgac.make_env(TASK, pixels=settings.pixels).spec)
-    images, ones = (
-        np.random.default_rng(0).integers(256, size=(2, 256, 9, 84, 84), dtype=np.uint8),
-        np.ones(256, "f"),
-    )
-    batch, key = (
-        jax.device_put(Batch(images[0], np.zeros((256, 6), "f"), ones, 0.97 * ones, images[1])),
-        jax.random.key(0),
-    )
+    images = np.random.default_rng(0).integers(256, size=(2, 256, 9, 84, 84), dtype=np.uint8)
+    ones = np.ones(256, "f")
+    batch = jax.device_put(Batch(images[0], np.zeros((256, 6), "f"), ones, 0.97 * ones, images[1]))
+    key = jax.random.key(0)
     (ours,) = medians([functools.partial(jax.jit(agent.update), jax.jit(agent.init)(key), batch, key)], 5)
     theirs = float(subprocess.check_output([torch, "-P", Path(__file__).with_name("torch_drq.py")]))
     yield (

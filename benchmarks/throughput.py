@@ -110,10 +110,8 @@ def peak() -> dict:
 
 def queries(folder: str) -> dict:
     run, rng = jaxgac.load(folder), np.random.default_rng(0)
-    observation, action = (
-        rng.random((10**6, OBSERVATIONS), np.float32),
-        rng.random((10**6, ACTIONS), np.float32),
-    )
+    observation = rng.random((10**6, OBSERVATIONS), np.float32)
+    action = rng.random((10**6, ACTIONS), np.float32)
 
     def once(function: Callable, *arguments: object) -> float:
         began = time.perf_counter()

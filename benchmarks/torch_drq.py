@@ -34,10 +34,8 @@ images, actions = torch.randint(256, (2, BATCH, 9, SIZE, SIZE), dtype=torch.uint
 
 
 def encode(batch: torch.Tensor) -> torch.Tensor:
-    padded, corners = (
-        nn.functional.pad(batch, (PAD,) * 4, "replicate"),
-        torch.randint(2 * PAD + 1, (BATCH, 2)),
-    )
+    padded = nn.functional.pad(batch, (PAD,) * 4, "replicate")
+    corners = torch.randint(2 * PAD + 1, (BATCH, 2))
     crops = [x[:, i : i + SIZE, j : j + SIZE] for x, (i, j) in zip(padded, corners.tolist(), strict=True)]
     return encoder(torch.stack(crops) / 255 - 0.5)
 

@@ -15,10 +15,8 @@ def main(iterations: int = 24_000, overrides: dict | None = None) -> jax.Array:
     settings, env = jaxgac.load_settings("fast", overrides), jaxgac.make_env("cartpole_swingup", num_envs=2)
     agent = jaxgac.agents.make_sac(settings.agent, env.spec)
     gac = jaxgac.rewards.make_gac(settings.reward, env.spec)
-    expert, discount = (
-        expert_replay(jaxgac.load_demos("cartpole_swingup", 1), env.spec),
-        settings.agent.discount,
-    )
+    expert = expert_replay(jaxgac.load_demos("cartpole_swingup", 1), env.spec)
+    discount = settings.agent.discount
 
     def iterate(carry: tuple, index: jax.Array) -> tuple[tuple, jax.Array]:
         agent_state, reward_state, env_state, replay = carry

@@ -15,11 +15,9 @@ def free_memory() -> int:
     return psutil.virtual_memory().available
 
 
-def check_memory(numbers: float, work: str, advice: str, itemsize: int = 8) -> None:
-    """`numbers` is how many values, of `itemsize` bytes each, `work` holds at its peak."""
-    if numbers < 1e6:  # Not worth the system call.
-        return
-    if (needed := itemsize * numbers) > (free := free_memory()):
+def check_memory(needed: float, work: str, advice: str) -> None:
+    """`needed` is the bytes that `work` holds at its peak. A few megabytes are not worth a system call."""
+    if needed > 8e6 and needed > (free := free_memory()):
         raise InputError(
             f"{work} needs about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free. {advice}"
         )

@@ -186,13 +186,9 @@ def make_drq(settings: DrQSettings, spec: EnvSpec) -> Agent:
 
         def actor_loss(actor: PyTree) -> tuple[Array, Metrics]:
             drive = actor_head.apply(actor["head"], trunk.apply(actor["trunk"], features))
-            action, size = (
-                noisy(state, jnp.tanh(drive), actor_key, axis_name, settings.noise_limit),
-                jnp.square(drive).mean(),
-            )
-            return settings.drive_penalty * size - q_values(critic, features, action).min(0).mean(), {
-                "actor/drive": size
-            }
+            action = noisy(state, jnp.tanh(drive), actor_key, axis_name, settings.noise_limit)
+            size, value = jnp.square(drive).mean(), q_values(critic, features, action).min(0).mean()
+            return settings.drive_penalty * size - value, {"actor/drive": size}
 
         grads, more = mean_gradient(actor_loss, state.actor, axis_name)
         updates, actor_optimizer = optimizer.update(grads, state.actor_optimizer)

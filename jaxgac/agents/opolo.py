@@ -22,9 +22,8 @@ from jaxgac.types import (
     Weight,
 )
 
-_LARGEST_RESIDUAL = (
-    100  # The actor follows residuals between 0 and this: they stand for a ratio of densities.
-)
+# The actor follows residuals between 0 and this: they stand for a ratio of densities.
+_LARGEST_RESIDUAL = 100
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,10 +24,8 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, arguments: list[str]) -> Output:
     folder = one_argument(arguments)
-    trained, where = (
-        jaxgac.load(folder),
-        {name: getattr(values, name) for name in ("task", "backend", "seed")},
-    )
+    trained = jaxgac.load(folder)
+    where = {name: getattr(values, name) for name in ("task", "backend", "seed")}
     video = values.video and jaxgac.save_video(
         trained, values.video, **where, renderer=values.renderer, overwrite=values.overwrite
     )

@@ -93,10 +93,8 @@ def _episode(run: Run, env: Env, seed: int, length: int) -> Iterator[tuple[Any, 
 
 def _bars(run: Run, step: Any) -> Image.Image:
     """For a task that has no picture."""
-    picture, values = (
-        Image.new("RGB", _SIZE, "white"),
-        np.asarray(run.model.normalizer(step.next_observation[0])),
-    )
+    picture = Image.new("RGB", _SIZE, "white")
+    values = np.asarray(run.model.normalizer(step.next_observation[0]))
     pen, width, middle = ImageDraw.Draw(picture), _SIZE[0] / len(values), _SIZE[1] / 2
     for index, value in enumerate(values.clip(-3, 3)):
         top, bottom = sorted((middle, middle - value * middle / 3.5))

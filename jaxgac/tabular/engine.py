@@ -67,7 +67,9 @@ class Engine:
         reach = np.full(mdp.horizon or 1, states) if model.reach is None else np.asarray(model.reach)
         counts = -(-reach // block)
         offsets = block * np.append(0, counts.cumsum())
-        check_memory(4.0 * offsets[-1], f"A model with {offsets[-1]:,} states in all", "Shorten the horizon.")
+        check_memory(
+            32.0 * offsets[-1], f"A model with {offsets[-1]:,} states in all", "Shorten the horizon."
+        )
         period = np.repeat(np.arange(len(counts)), counts)
         blocks = Cells(period, block * np.arange(len(period)) - offsets[period])
         variables, names = {**model.states, **model.features}, tuple(model.parameters)
@@ -122,10 +124,8 @@ class Engine:
         All three are exact only where `values` already solve the model.
         """
         cells, mdp = self._block(0), self.mdp
-        solution, jacobian = (
-            self.decide(theta, values, cells),
-            self._jacobian(theta, jnp.eye(len(theta)), cells),
-        )
+        solution = self.decide(theta, values, cells)
+        jacobian = self._jacobian(theta, jnp.eye(len(theta)), cells)
         residual = jnp.broadcast_to((solution.value - values)[:, None, None], (*mdp.shape, 1))
         both = stationary_value_gradient(mdp, solution, jnp.concatenate([residual, jacobian], -1))
         values, gradient = values + both[:, 0], both[:, 1:]

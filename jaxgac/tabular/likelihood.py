@@ -53,10 +53,8 @@ class Likelihood:
             # Padded, so that panels of about one size share their compiled functions.
             distinct = np.pad(distinct, (0, -len(distinct) % 2 ** (len(distinct) // 8).bit_length()), "edge")
         self.cells = Cells(*np.divmod(distinct, states))
-        self._shape, self._pairs = (
-            (len(distinct), actions),
-            cell.reshape(keys.shape) * actions + panel.action[:, None],
-        )
+        self._shape = len(distinct), actions
+        self._pairs = cell.reshape(keys.shape) * actions + panel.action[:, None]
         self._starts, self._guess = panel.starts, np.zeros(engine.size)
         self.mixed = panel.prior.shape[1] > 1
         self._known_counts = None if self.mixed else self._count(None)
@@ -137,7 +135,6 @@ class Likelihood:
 def second_moment(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The [P, P] sum of outer products of [C, A, P] scores, under [C, A] weights."""
     flat, weights, rows = scores.reshape(-1, scores.shape[-1]), weights.reshape(-1, 1), 4096
-    parts = (
-        (flat[i : i + rows], weights[i : i + rows]) for i in range(0, len(flat), rows)
-    )  # To stay in cache.
+    # In parts that stay in the cache.
+    parts = ((flat[i : i + rows], weights[i : i + rows]) for i in range(0, len(flat), rows))
     return np.sum([part.T @ (weight * part) for part, weight in parts], 0)

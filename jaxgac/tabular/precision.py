@@ -108,10 +108,8 @@ def _batch(_: object, values: Sequence, axes: Sequence, flat: Flat) -> tuple[Seq
 
 
 def _jvp(values: Sequence, tangents: Sequence, flat: Flat) -> tuple[Sequence, Sequence]:
-    count, moving = (
-        len(values),
-        [index for index, tangent in enumerate(tangents) if type(tangent) is not ad.Zero],
-    )
+    count = len(values)
+    moving = [index for index, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
 
     def linear(*arguments: Array) -> Sequence[Array]:
         at = arguments[:count]
@@ -123,10 +121,8 @@ def _jvp(values: Sequence, tangents: Sequence, flat: Flat) -> tuple[Sequence, Se
 
 
 def _transpose(cotangents: Sequence, *values: Any, flat: Flat) -> list:
-    count, linear = (
-        len(values),
-        [index for index, value in enumerate(values) if ad.is_undefined_primal(value)],
-    )
+    count = len(values)
+    linear = [index for index, value in enumerate(values) if ad.is_undefined_primal(value)]
     zeros = [jnp.zeros(values[i].aval.shape, values[i].aval.dtype) for i in linear]
 
     def transposed(*arguments: Array) -> Sequence[Array]:

@@ -40,7 +40,7 @@ def simulate_panel(model: Model, engine: Engine, people: int, periods: int, seed
     for name, count in (("people", people), ("periods", periods)):
         check_range(name, count, 1, 10**8)
     periods = model.mdp.horizon or periods
-    check_memory(60.0 * people * periods, "The simulated panel", "Ask for fewer people.")
+    check_memory(480.0 * people * periods, "The simulated panel", "Ask for fewer people.")
     rng, initial = np.random.default_rng(seed), model.mdp.initial
     first = Cells(np.zeros(people, int), rng.choice(len(initial), people, p=initial / initial.sum()))
     panel = continue_histories(engine, model.theta, first, np.full(people, periods), rng)

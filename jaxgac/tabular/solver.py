@@ -121,9 +121,8 @@ def stationary_values(mdp: MDP, reward: Array, available: Array, temperature: Ar
 
         def newton(carry: tuple[Array, Solution, Array]) -> tuple[Array, Solution, Array]:
             value, solution, steps = carry
-            value += evaluate_policy(mdp, solution.policy, mdp.discount, (solution.value - value)[:, None])[
-                :, 0
-            ]
+            residual = (solution.value - value)[:, None]
+            value += evaluate_policy(mdp, solution.policy, mdp.discount, residual)[:, 0]
             return value, bellman(mdp, reward, available, temperature, value), steps + 1
 
         first = guess, bellman(mdp, reward, available, temperature, guess), jnp.zeros((), jnp.int32)
@@ -215,7 +214,7 @@ def _check(mdp: MDP, reward: Any, temperature: Any, parameters: int) -> None:
         if bad.any():
             raise InputError(f"The reward at {np.argwhere(bad)[0].tolist()} is not a finite number.")
     check_memory(
-        4 * math.prod(shapes[-1]) * (1 + parameters),
+        32 * math.prod(shapes[-1]) * (1 + parameters),
         f"A solution of shape {shapes[-1]} with {parameters:,} parameters",
         "Use fewer parameters or periods at a time.",
     )

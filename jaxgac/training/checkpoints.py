@@ -86,12 +86,8 @@ class Checkpoints:
 
     def restore(self, env_steps: int, part: str, like: PyTree) -> PyTree:
         """Reads what `like` has of one part, in its shapes and shardings, or else onto the first device."""
-        check_memory(
-            tree_bytes(like) / jax.process_count(),
-            f"The run in {self._folder.parent}",
-            "Open it on a larger machine.",
-            1,
-        )
+        size = tree_bytes(like) / jax.process_count()
+        check_memory(size, f"The run in {self._folder.parent}", "Open it on a larger machine.")
         first = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
         target = {
             name: jax.ShapeDtypeStruct(
@@ -118,7 +114,7 @@ class Checkpoints:
         )
 
     def _check_room(self) -> None:
-        """Orbax would bury the cause of a failed save under hundreds of tracebacks."""
+        """A save that is bound to fail would fill the disk to its last byte, for other programs too."""
         files = (x for newest in self._saved()[:1] for x in (self._folder / str(newest)).rglob("*"))
         needed, free = sum(x.stat().st_size for x in files), shutil.disk_usage(self._folder).free
         if free < needed:

@@ -184,10 +184,8 @@ class Loop:
     ) -> tuple[Model, Metrics]:
         agent, reward, sampler = self.learner.agent, self.learner.reward, self._sampler(model, replay, demos)
         sample_key, update_key, track_key = jax.random.split(key, 3)
-        update, data = (
-            agent.learn or agent.update,
-            Experience(sampler.source(demos), sampler.batch, sampler.latest),
-        )
+        update = agent.learn or agent.update
+        data = Experience(sampler.source(demos), sampler.batch, sampler.latest)
         assert update
         if agent.sight:
             batch, pay = sampler.image_batch(sample_key)

@@ -23,7 +23,7 @@ def replay_bytes(settings: Settings, spec: EnvSpec) -> float:
 
 def check_run_fits(settings: Settings, learner: Learner, hardware: Hardware) -> None:
     model = tree_bytes(jax.eval_shape(lambda: learner.init(jax.random.key(0))))
-    check_memory(_WHILE_SAVING * model, "Training these networks", "Make them narrower.", 1)
+    check_memory(_WHILE_SAVING * model, "Training these networks", "Make them narrower.")
     size, rooms = replay_bytes(settings, learner.spec), {"memory": free_memory() / _WHILE_SAVING - model}
     if hardware.accelerator and (stats := jax.local_devices()[0].memory_stats()):
         rooms[f"{hardware.platform} memory"] = stats["bytes_limit"] * hardware.devices

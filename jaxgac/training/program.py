@@ -77,7 +77,7 @@ class Program:
         # An accelerator refuses by itself.
         if jax.default_backend() == "cpu" and (memory := compiled.memory_analysis()):
             advice = "Lower the batch sizes or the networks' widths."
-            check_memory(memory.temp_size_in_bytes, "A step of training", advice, 1)
+            check_memory(memory.temp_size_in_bytes, "A step of training", advice)
         return lambda state, stop: compiled(state, self._demos, np.int32(stop))
 
     def start(self, seed: int) -> TrainState:

@@ -83,10 +83,8 @@ def predict(run: Run, change: Mapping[str, Any], episodes: int, task: str | None
         features = policy.features(seen, candidates)
         typical = features.mean(1)
         shift = (features - typical[:, None]) @ tilt
-        weights, taken = (
-            jax.nn.softmax(shift),
-            (jnp.arange(episodes), jax.random.categorical(choice_key, shift)),
-        )
+        weights = jax.nn.softmax(shift)
+        taken = jnp.arange(episodes), jax.random.categorical(choice_key, shift)
         terms = jnp.stack([shift**2, shift**4, jax.nn.log_softmax(shift) + np.log(_CANDIDATES)], -1)
         signs = (weights[..., None] * terms).sum(1)
         return spec.to_task_units(candidates[taken]), _Choice(typical, features[taken] - typical, signs)
@@ -119,15 +117,13 @@ def predict(run: Run, change: Mapping[str, Any], episodes: int, task: str | None
     play_tilted = jax.jit(lambda tilt: play(env, functools.partial(choose, tilt), key))
     width = jax.eval_shape(policy.features, run.sample.observation, run.sample.action).shape[-1]
     check_memory(
-        3.0 * episodes * spec.episode_length * width, f"Playing {episodes} episodes", "Ask for fewer."
+        24.0 * episodes * spec.episode_length * width, f"Playing {episodes} episodes", "Ask for fewer."
     )
     played = play_tilted(jnp.zeros(width))
     before, (tilt, agreement) = statistics(played), fit(played)
     played = play_tilted(tilt)
-    after, (*moments, kl) = (
-        statistics(played),
-        (played.notes.signs.sum((0, 1)) / played.valid.sum()).tolist(),
-    )
+    after = statistics(played)
+    *moments, kl = (played.notes.signs.sum((0, 1)) / played.valid.sum()).tolist()
     return Prediction(
         {text: float(delta) for text, delta in change.items()},
         {name: float(values.mean()) for name, values in before.items()},

@@ -187,7 +187,7 @@ def build(dynamics: Dynamics, learned: None = None) -> Model:
     if (horizon := dynamics.horizon) is None:
         raise InputError("keane_wolpin needs a finite horizon.")
     most = 16 * (MAX_SCHOOLING - 6) * (horizon + 3) ** 3 / 6  # States in the last period, at most.
-    check_memory(most * (25 + horizon / 2), f"keane_wolpin at horizon {horizon}", "Shorten the horizon.")
+    check_memory(most * (200 + 4 * horizon), f"keane_wolpin at horizon {horizon}", "Shorten the horizon.")
     first, initial = [], []
     for schooling, (share, *logits) in _AT_16.items():
         types = _softmax(_TYPE_LOGITS["up to 9 years" if schooling <= 9 else "10 or more"])

@@ -162,7 +162,7 @@ def _estimate_rules(
 def _check_size(spec: Spec, sizes: list[int], successors: int = 1) -> None:
     states = math.prod(sizes)
     numbers = states * (3 * max(sizes) + len(spec.utility) * (6 * successors + 4 * len(spec.parameters)))
-    check_memory(numbers, f"A model with {states:,} states", "Use fewer state columns, or coarser bins.")
+    check_memory(8 * numbers, f"A model with {states:,} states", "Use fewer state columns, or coarser bins.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -189,10 +189,8 @@ def build(dynamics: Dynamics, learned: Any) -> Model:
     positions = dict(zip(spec.states, np.indices(sizes).reshape(len(sizes), -1), strict=True))
     states, count = {name: np.array(grids[name])[positions[name]] for name in spec.states}, math.prod(sizes)
 
-    next_state, probability = (
-        np.zeros((count, len(spec.utility), 1), np.int32),
-        np.ones((count, len(spec.utility), 1)),
-    )
+    next_state = np.zeros((count, len(spec.utility), 1), np.int32)
+    probability = np.ones((count, len(spec.utility), 1))
     for name, size in zip(spec.states, sizes, strict=True):
         chains = [[Rule(*rule) for rule in learned["rules"][name][action]] for action in spec.utility]
         own = Sparse.from_dense(
