@@ -34,7 +34,7 @@ AIMS = {
     "cartpole_swingup/gac": (0.85, 40),
     "walker_stand/gac": (0.85, 40),
     "walker_walk/gac": (0.8, 120),
-    "cartpole_swingup/dac": None,
+    "walker_stand/dac": None,
 }
 
 
