@@ -67,7 +67,7 @@ def speed(torch: str) -> Iterator[tuple[str, str, str]]:
     ]
     for run in runs:
         run.advance(run.loop.random_iterations)
-    gac, drq = medians([functools.partial(run.advance, 32) for run in runs], 5)
+    gac, drq = medians([functools.partial(run.advance, 32) for run in runs], 21)
     steps = 32 * runs[0].loop.settings.stride
     yield (
         "A GAC step against a DrQ-v2 step, `fast`",

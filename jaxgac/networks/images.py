@@ -14,6 +14,10 @@ Layer = tuple[int, int, int]  # A convolution's kernel size, stride and channels
 _GREY, _GAIN = (0.6, 0.3, 0.1), 6  # Red counts most, since the suite's bodies are orange on blue.
 
 
+def _scaled(pixels: Array) -> Array:
+    return pixels.astype(jnp.float32) * (1 / 255) - 0.5
+
+
 def _motion(frames: Array) -> Array:
     """[B, frames * 3, H, W] -> in grey, each frame's change to the next, and the last about its mean."""
     grey: Any = sum(share * frames[:, colour::3] for colour, share in enumerate(_GREY))
@@ -27,8 +31,10 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, images: Array, augment: Callable[[Array], Array] = lambda x: x) -> Array:
-        x = images.reshape(-1, *images.shape[-3:]).astype(jnp.float32) * (1 / 255) - 0.5
-        x = jnp.moveaxis(augment(_motion(x) if self.motion else x), 1, -1)
+        x = images.reshape(-1, *images.shape[-3:])
+        # Bytes are quicker to move than floats, unless the floats are far fewer.
+        x = jnp.moveaxis(augment(_motion(_scaled(x)) if self.motion else x), 1, -1)
+        x = x if self.motion else _scaled(x)
         for index, (kernel, stride, channels) in enumerate(self.layers):
             shape = kernel, kernel, x.shape[-1], channels
             weights = self.param(f"kernel_{index}", nn.initializers.orthogonal(2**0.5), shape, jnp.float32)

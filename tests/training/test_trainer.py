@@ -20,10 +20,6 @@ from scripts import stress_kill
 from tests.helpers import TINY, TINY_FLAGS, TINY_RUN, assert_same_bits
 
 
-def untimed(folder):
-    return [row | {"seconds": None} for row in read_metrics(folder)]
-
-
 @pytest.fixture
 def copy(gac_run, tmp_path):
     return shutil.copytree(gac_run.path, tmp_path / "copy")
