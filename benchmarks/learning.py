@@ -3,7 +3,7 @@
     JAXGAC_DATA=FOLDER python -m benchmarks.learning [PATTERN...]
 
 Trains, as a sweep, the runs of each matching experiment that are not yet in results/learning.json. From that
-file it rewrites the table of docs/benchmarks.md.
+file it rewrites the tables of docs/benchmarks.md and the README's curve.
 """
 
 import argparse
@@ -12,9 +12,13 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
+import matplotlib
+import numpy as np
+
 from benchmarks import demonstrations as made
 from benchmarks import experiments
-from benchmarks.publishing import write_table
+from benchmarks.publishing import DOCS, write_table
+from jaxgac.outputs.figures import STYLE, curves
 from jaxgac.training.presets import read_preset
 
 FIRST_SEED = 200
@@ -76,6 +80,15 @@ def publish() -> None:
         median = statistics.median(returns)
         rows.append((f"`{own.task}`", own.title, f"{own.steps:,}", f"{level:,.0f}", each, f"{median:,.0f}"))
     write_table("learning", [("Task", "", "Steps", "Demonstrations", "Each seed", "Median"), *rows])
+
+    named = {"adjoint": WALKER, "td": f"{WALKER}_td", "rollout": f"{WALKER}_rollout"}
+    rows = [(f"`{x}`", ", ".join(map(str, runs[name][0]["curve"].values()))) for x, name in named.items()]
+    write_table("estimators", [("Estimator", "Returns"), *rows])
+    seeds = [tuple(np.array(list(run["curve"].items()), float).T) for run in runs[WALKER]]
+    with matplotlib.rc_context(STYLE):
+        figure = curves({"gac": seeds}, {"the demonstration": runs[WALKER][0]["demo_return"]}, "return")
+        figure.set_size_inches(4.4, 3)
+        figure.savefig(DOCS.parent / "media" / "curve.png")
 
 
 if __name__ == "__main__":
