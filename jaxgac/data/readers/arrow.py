@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from flatbuffers.table import Table
 
 from jaxgac.errors import InputError
 from jaxgac.limits import check_unpacked
 
 _FILE_MARK = b"ARROW1\0\0"  # A file is a stream between this and an index.
+_HEADER, _DATA, _BUFFERS, _COMPRESSION = 8, 6, 8, 10  # Slots in a message, a dictionary and a batch.
 
 
 def read_table(path: Path) -> Any:
@@ -37,25 +39,19 @@ def rows(column: Any) -> np.ndarray:
 
 
 def _unpacked_size(message: Any) -> int:
-    """pyarrow tells no size before it unpacks, so this follows the FlatBuffers of Arrow's Message.fbs."""
-    head = message.metadata
-
-    def number(kind: str, place: int) -> int:
-        return struct.unpack_from(f"<{kind}", head, place)[0]
-
-    def field(table: int, index: int) -> int:
-        """Where a table's field points, or 0 if it is absent."""
-        slots, slot = table - number("i", table), 4 + 2 * index
-        offset = number("H", slots + slot) if slot < number("H", slots) else 0
-        return offset and table + offset + number("I", table + offset)
-
+    """pyarrow tells no size before it unpacks, so this reads the fields of Arrow's Message.fbs."""
     if message.type == "schema":
         return 0
-    header = field(number("I", 0), 2)
-    batch = field(header, 1) if message.type == "dictionary" else header
-    if not field(batch, 3):  # Its compression.
+    head = message.metadata.to_pybytes()
+    header = _child(Table(head, int.from_bytes(head[:4], "little")), _HEADER)
+    batch = _child(header, _DATA) if message.type == "dictionary" else header
+    if not batch.Offset(_COMPRESSION):
         return len(message.body or b"")
-    count = number("I", buffers := field(batch, 2))
-    spans = np.frombuffer(head, "<i8", 2 * count, buffers + 4).reshape(-1, 2)
+    buffers = batch.Offset(_BUFFERS)
+    spans = np.frombuffer(head, "<i8", 2 * batch.VectorLen(buffers), batch.Vector(buffers)).reshape(-1, 2)
     # A buffer begins with its unpacked size, which is -1 if it was left as it is.
     return sum(max(struct.unpack_from("<q", message.body, start)[0], size) for start, size in spans if size)
+
+
+def _child(table: Table, slot: int) -> Table:
+    return Table(table.Bytes, table.Indirect(table.Pos + table.Offset(slot)))
