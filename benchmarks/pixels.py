@@ -36,6 +36,7 @@ AIMS = {
     "walker_walk/gac": (0.8, 120),
     "walker_stand/dac": None,
 }
+SEEDS = {"walker_walk/gac": 301}  # Its length and its buffer were chosen after a run on seed 300.
 
 
 def speed(torch: str) -> Iterator[tuple[str, str, str]]:
@@ -108,5 +109,5 @@ if __name__ == "__main__":
     else:
         for name in AIMS:  # A sweep of one run gives it every core.
             alone = argparse.Namespace(patterns=options.patterns, out=Path("runs", "pixels"))
-            experiments.train("pixels", {name: 1}, grid, alone, minutes)
+            experiments.train("pixels", {name: 1}, grid, alone, minutes, SEEDS.get(name, 300))
         write_table("pixel learning", [("Run", "Steps", "Minutes", "Return", "Aim"), *learning_rows()])

@@ -27,9 +27,10 @@ def standing_still(task):
     return jaxgac.record(env, lambda observation: np.zeros((2, env.spec.action_size)))
 
 
-def request(task, method, obs):
+def request(task, method, obs, changes=()):
     demos = None if find_method(method).reads == "nothing" else standing_still(task)
-    return {"task": task, "method": method, "obs": obs, "demos": demos}
+    repeat = {"pixels.action_repeat": 5} if (task, obs) == ("examples.arm:task", "pixels") else {}  # Of 150.
+    return {"task": task, "method": method, "obs": obs, "demos": demos, "overrides": repeat | dict(changes)}
 
 
 def refusal(task, method, obs):
@@ -64,8 +65,8 @@ def test_the_default_loop_is_built_or_refused(task, method, obs):
 )
 def test_each_method_takes_steps_on_one_kind_of_task(task, method, obs, tmp_path):
     brief = {"loop.random_steps": 1_024, "loop.replay_size": 4_096, "loop.eval_episodes": 1}
-    run = jaxgac.train(
-        **request(task, method, obs), steps=2_048, overrides=brief, out=tmp_path / "run", progress=False
-    )
+    run = jaxgac.train(**request(task, method, obs, brief), steps=2_048, out=tmp_path / "run", progress=False)
     assert any(name.endswith("/loss") and value > 0 for name, value in run.metrics[-1].items())
-    assert np.isfinite(run.policy(np.zeros(run.config.spec.image or run.config.spec.observation_size))).all()
+    assert np.isfinite(
+        run.policy(np.full(run.config.spec.image or run.config.spec.observation_size, 2))
+    ).all()
