@@ -69,6 +69,8 @@ def save_video(
                 file, "GIF", save_all=True, append_images=frames[1:], duration=1000 // _RATE, loop=0
             )
         else:
+            # Otherwise imageio forks to start ffmpeg, which can hang a process that has JAX's threads.
+            os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
             require("imageio.v3", "plots").imwrite(
                 file, np.array(frames), extension=".mp4", plugin="FFMPEG", fps=_RATE
             )

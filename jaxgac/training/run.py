@@ -259,7 +259,7 @@ class Run:
             return _rows("observation", values, spec.observation_size)
         images = values if isinstance(values, jax.Array) else np.asarray(values)
         # Floats are taken, for `grad`. Whether they run to 1 or to 255 cannot be told under `jit`.
-        scaled = (
+        scaled = bool(
             not isinstance(images, jax.core.Tracer)
             and images.dtype.kind == "f"
             and images.max(initial=0) <= 1
@@ -267,7 +267,7 @@ class Run:
         if images.shape[-3:] != spec.image or scaled:
             raise InputError(
                 f"The observation is {images.dtype} of shape {images.shape}, but this run reads images of "
-                f"shape {spec.image}, from 0 to 255."
+                f"shape {spec.image}, from 0 to 255.{' None of these values is above 1.' * scaled}"
             )
         return images.reshape(*images.shape[:-3], spec.observation_size)  # type: ignore[return-value]
 

@@ -86,8 +86,9 @@ def test_a_brax_environment_pays_it_and_the_absorbing_state(gac_run, monkeypatch
 
 
 @pytest.mark.parametrize("name", ["clip.gif", "clip.MP4"])
-def test_a_video_has_a_picture_and_a_trace_that_moves(gac_run, tmp_path, name):
+def test_a_video_has_a_picture_and_a_trace_that_moves(gac_run, tmp_path, name, recwarn):
     path = jaxgac.save_video(gac_run, tmp_path / name, steps=6)
+    assert not [x for x in recwarn if "fork" in str(x.message)]
     frames = iio.imread(path.read_bytes(), extension=path.suffix.lower()).astype(int)
     assert frames.shape == (6, 304, 320, 3)
     assert frames[0, :240].std() > 20
