@@ -7,13 +7,17 @@ import numpy as np
 
 from jaxgac.envs.pure import JaxTask
 from jaxgac.envs.render import View
-from jaxgac.errors import check_name
+from jaxgac.errors import InputError, check_name
 
 
 def load(name: str) -> Any:
     from brax import envs
 
     check_name("brax environment", name, envs._envs)
+    if name == "swimmer":
+        raise InputError(
+            "brax's swimmer calls jnp.clip in a way that JAX has dropped. Use --task=Swimmer-v5."
+        )
     with warnings.catch_warnings(action="ignore"):  # That its environments are no longer maintained.
         return envs.get_environment(name)
 

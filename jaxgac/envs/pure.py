@@ -68,9 +68,9 @@ def simulator(task: JaxTask, backend: str = "jax", example: PyTree = None) -> Si
         return state, observe(state)
 
     def move(before: PyTree, action: Array, key: Key) -> Outcome:
-        state = jax.tree.map(
-            lambda old, new: jnp.asarray(new, old.dtype), before, task.step(before, action, key)
-        )
+        # A step may change its state's dicts in place, as brax's do, so it gets a copy.
+        after = task.step(jax.tree.map(lambda leaf: leaf, before), action, key)
+        state = jax.tree.map(lambda old, new: jnp.asarray(new, old.dtype), before, after)
         rise = task.potential(state) - task.potential(before) if task.potential else 0
         reward = (
             jnp.asarray(task.reward(state, action) + rise, jnp.float32).reshape(()) if task.reward else None

@@ -1,5 +1,6 @@
 """Gymnasium, brax and pure JAX environments, and a user's own MJCF model."""
 
+import brax.envs
 import gymnasium
 import jax
 import numpy as np
@@ -58,6 +59,38 @@ def test_a_brax_pendulum_falls_and_starts_afresh():
     starts = np.asarray(steps.observation[ends[:-1] + 1, 0])
     assert len(np.unique(starts, axis=0)) == len(starts) > 1
     assert np.abs(starts).max() < 0.02
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=() if x == "hopper" else pytest.mark.exhaustive) for x in brax.envs._envs]
+)
+def test_every_brax_environment_steps_or_is_refused(name):
+    if name == "swimmer":  # Once brax mends it, the refusal can go.
+        raw = brax.envs.get_environment(name)
+        with pytest.raises(TypeError, match="a_min"):
+            jax.eval_shape(lambda: roll(make_env(lambda: raw), 1))
+        with pytest.raises(InputError, match="Swimmer-v5"):
+            make_env("brax/swimmer")
+        return
+    env = make_env(f"brax/{name}")
+    assert jax.eval_shape(lambda: roll(env, 2)).next_observation.shape == (2, 1, env.spec.observation_size)
+
+
+def test_a_step_may_change_its_state_in_place():
+    def step(state, action, key):
+        state.update(x=state["x"] + 2, bonus=1.0)
+        return state
+
+    task = jaxgac.envs.JaxTask(
+        lambda key: {"x": 0.0, "bonus": 0.0},
+        step,
+        lambda state: state["x"],
+        [-1],
+        [1],
+        reward=lambda state, action: state["bonus"],
+        potential=lambda state: state["x"],
+    )
+    np.testing.assert_array_equal(roll(make_env(lambda: task), 2).reward, [[3], [3]])
 
 
 def test_an_own_model_runs_alike_on_both_backends():
