@@ -71,10 +71,18 @@ class Replay(NamedTuple):
         frames, row = self.frames.add(row) if self.frames else (None, row)
         if failed is not None:
             last = (self.added - 1) % rows
-            before = jax.tree.map(lambda ring: ring[last], transitions)
-            before = before._replace(truncated=before.truncated | failed & ~before.terminated)
-            transitions = transitions._replace(truncated=transitions.truncated.at[last].set(before.truncated))
-            row, first = select(failed, before, row), first & ~failed
+
+            def mend(_: Array, carry: tuple[Transition, Array]) -> tuple[Transition, Array]:
+                row, truncated = carry
+                before = jax.tree.map(lambda ring: ring[last], self.transitions._replace(truncated=truncated))
+                before = before._replace(truncated=before.truncated | failed & ~before.terminated)
+                return select(failed, before, row), truncated.at[last].set(before.truncated)
+
+            # Outside a loop, XLA fuses this read into the writes below, and then copies the whole buffer.
+            row, truncated = jax.lax.fori_loop(
+                0, failed.any().astype(jnp.int32), mend, (row, transitions.truncated)
+            )
+            transitions, first = transitions._replace(truncated=truncated), first & ~failed
         slot = jnp.where(first, self.starts_added % slots, slots), jnp.arange(num_envs)
         return Replay(
             transitions=jax.tree.map(lambda ring, x: ring.at[self.added % rows].set(x), transitions, row),

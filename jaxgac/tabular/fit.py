@@ -63,6 +63,8 @@ class Fit:
         sizes = {len(self.parameters), len(self.covariance), *map(len, self.covariance)}
         if len(sizes) > 1 or self.standard_errors.keys() != self.parameters.keys():
             raise ValueError("the errors and the covariance must be those of the parameters")
+        if any(list(both) != ["observed", "predicted"] for both in self.choice_shares.values()):
+            raise ValueError("each choice needs an observed and a predicted share")
         check_name("method", self.method, _METHODS)
 
     def rows(self) -> list[tuple]:

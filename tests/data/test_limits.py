@@ -99,6 +99,16 @@ def test_a_changed_file_is_read_or_refused(name, tmp_path):
     assert fuzz.faults(name, tmp_path, range(25)) == {}
 
 
+def test_an_estimate_that_lacks_a_share_is_refused(tmp_path):
+    write, read = fuzz.TARGETS["estimate"]
+    write(tmp_path / "fit")
+    stored = json.loads((file := tmp_path / "fit" / "estimate.json").read_text())
+    del stored["choice_shares"]["run"]["predicted"]
+    file.write_text(json.dumps(stored))
+    with pytest.raises(InputError, match="an observed and a predicted share"):
+        read(tmp_path / "fit")
+
+
 SETTINGS = flat_settings(load_settings())
 
 

@@ -69,3 +69,11 @@ def test_n_step_sums_bootstrap_after_a_time_limit_but_not_after_a_terminal():
     assert batch.discount.tolist() == [0.125, 0.25, 0]
     assert batch.observation.ravel().tolist() == [0, 3, 6]
     assert batch.next_observation.ravel().tolist() == [3, 5, 7]
+
+
+def test_adding_rows_in_a_loop_copies_no_ring():
+    row = transitions(np.zeros((ENVS, 20)), np.zeros((ENVS, 20)))._replace(failed=np.zeros(ENVS, bool))
+    replay = jax.eval_shape(lambda: Replay.empty(row, 10**6))
+    fill = jax.jit(lambda *x: jax.lax.scan(lambda old, row: (old.add(row), None), *x)[0], donate_argnums=0)
+    compiled = fill.lower(replay, jax.tree.map(lambda x: np.stack([x] * 4), row)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < replay.transitions.truncated.size
