@@ -73,16 +73,14 @@ class Replay(NamedTuple):
             last = (self.added - 1) % rows
 
             def mend(_: Array, carry: tuple[Transition, Array]) -> tuple[Transition, Array]:
-                row, truncated = carry
-                before = jax.tree.map(lambda ring: ring[last], self.transitions._replace(truncated=truncated))
-                before = before._replace(truncated=before.truncated | failed & ~before.terminated)
-                return select(failed, before, row), truncated.at[last].set(before.truncated)
+                before = jax.tree.map(lambda ring: ring[last], self.transitions)
+                cut = failed & ~before.terminated
+                return select(failed, before._replace(truncated=before.truncated | cut), carry[0]), cut
 
             # Outside a loop, XLA fuses this read into the writes below, and then copies the whole buffer.
-            row, truncated = jax.lax.fori_loop(
-                0, failed.any().astype(jnp.int32), mend, (row, transitions.truncated)
-            )
-            transitions, first = transitions._replace(truncated=truncated), first & ~failed
+            row, cut = jax.lax.fori_loop(0, failed.any().astype(jnp.int32), mend, (row, failed))
+            transitions = transitions._replace(truncated=transitions.truncated.at[last].max(cut))
+            first &= ~failed
         slot = jnp.where(first, self.starts_added % slots, slots), jnp.arange(num_envs)
         return Replay(
             transitions=jax.tree.map(lambda ring, x: ring.at[self.added % rows].set(x), transitions, row),
