@@ -109,5 +109,6 @@ if __name__ == "__main__":
     else:
         for name in AIMS:  # A sweep of one run gives it every core.
             alone = argparse.Namespace(patterns=options.patterns, out=Path("runs", "pixels"))
-            experiments.train("pixels", {name: 1}, grid, alone, minutes, SEEDS.get(name, 300))
+            seed = SEEDS.get(name, experiments.FIRST_SEED)
+            experiments.train("pixels", {name: 1}, grid, alone, minutes, seed)
         write_table("pixel learning", [("Run", "Steps", "Minutes", "Return", "Aim"), *learning_rows()])
