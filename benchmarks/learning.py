@@ -82,8 +82,11 @@ def publish() -> None:
     write_table("learning", [("Task", "", "Steps", "Demonstrations", "Each seed", "Median"), *rows])
 
     named = {"adjoint": WALKER, "td": f"{WALKER}_td", "rollout": f"{WALKER}_rollout"}
-    rows = [(f"`{x}`", ", ".join(map(str, runs[name][0]["curve"].values()))) for x, name in named.items()]
+    first = {estimator: runs[name][0]["curve"] for estimator, name in named.items() if name in runs}
+    rows = [(f"`{estimator}`", ", ".join(map(str, curve.values()))) for estimator, curve in first.items()]
     write_table("estimators", [("Estimator", "Returns"), *rows])
+    if WALKER not in runs:
+        return
     seeds = [tuple(np.array(list(run["curve"].items()), float).T) for run in runs[WALKER]]
     with matplotlib.rc_context(STYLE):
         figure = curves({"gac": seeds}, {"the demonstration": runs[WALKER][0]["demo_return"]}, "return")

@@ -12,6 +12,7 @@ import importlib
 import os
 import sys
 import time
+import warnings
 from typing import Any
 
 os.environ["MUJOCO_GL"] = "disable"
@@ -30,6 +31,7 @@ def walker(seed: int) -> gymnasium.Env:
 
 def make(library: str, algorithm: str, seed: int, **options: Any) -> Any:
     module = importlib.import_module({"sbx": "sbx", "sb3": "stable_baselines3"}[library])
+    warnings.simplefilter("ignore", DeprecationWarning)  # With SBX loaded, dm_control prints one every step.
     env = walker(seed) if algorithm == "SAC" else gymnasium.make("HalfCheetah-v5")
     return getattr(module, algorithm)("MlpPolicy", env, seed=seed, device="cpu", **options)
 

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.exhaustive
 
 DRAWN = ("cartpole_swingup", "Hopper-v5", "brax/inverted_pendulum", "examples.arm:task")
 TASKS = (*DRAWN, "gymnasium/Pendulum-v1", "examples.own_environment:task")
+FROM_PIXELS = ("gac", "dac", "dacfo", "airl", "gcl", "drqv2")  # As docs/pixels.md has it.
 PAIRS = [(method, obs) for method in METHODS | PIXEL_METHODS for obs in ("state", "pixels")]
 
 
@@ -34,7 +35,7 @@ def request(task, method, obs, changes=()):
 
 
 def refusal(task, method, obs):
-    if method not in (METHODS if obs == "state" else PIXEL_METHODS):
+    if (obs == "state" and method == "drqv2") or (obs == "pixels" and method not in FROM_PIXELS):
         return f"does not work with --obs={obs}"
     if task.startswith("examples") and method in ("sac", "drqv2"):
         return "has none"
