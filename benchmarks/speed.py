@@ -80,18 +80,12 @@ class Benchmark:
         assert time.perf_counter() - began >= limit, "SBX failed."
         return math.inf, f"stopped at {limit:.0f} s ({best:.0f} at best, by step {steps:,})"
 
-    def gac_to_900(self) -> tuple[float, str]:
-        flags = [(tempfile.mkdtemp(dir=self.scratch), f"--seed={seed}", "--steps=200000") for seed in SEEDS]
-        runs = [self.until("eval/return_mean", 900, *own) for own in flags]
-        each = ", ".join(f"{seconds:.0f} s ({steps:,} steps)" for seconds, steps in runs)
-        return statistics.median(seconds for seconds, _ in runs), each
-
-    def alone(self) -> Rows:
-        yield "The same for GAC alone", self.gac_to_900()[1], ""
-
     def headline(self) -> Rows:
         self.peer()
-        median, ours = self.gac_to_900()
+        flags = [(tempfile.mkdtemp(dir=self.scratch), f"--seed={seed}", "--steps=200000") for seed in SEEDS]
+        runs = [self.until("eval/return_mean", 900, *own) for own in flags]
+        ours = ", ".join(f"{seconds:.0f} s ({steps:,} steps)" for seconds, steps in runs)
+        median = statistics.median(seconds for seconds, _ in runs)
         theirs = [self.sbx_to_900(seed, self.patience * median) for seed in SEEDS]
         ratio = statistics.median(seconds for seconds, _ in theirs) / median
         yield (
@@ -175,7 +169,7 @@ class Benchmark:
 
 
 def main() -> None:
-    names = ("headline", "alone", "updates", "opolo", "rewards", "latency", "queries")
+    names = ("headline", "updates", "opolo", "rewards", "latency", "queries")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Any of: {', '.join(names)}. Default: all.")
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), help="The peers' environment.")
