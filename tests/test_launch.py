@@ -5,9 +5,11 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
+import jax
 import pytest
 
 from jaxgac.cli.main import main
@@ -38,6 +40,15 @@ def test_a_dry_run_prints_a_command_that_train_accepts(
     assert main([*words[words.index("train") :], "--dry_run", "--json"]) == 0
     config = json.loads(capsys.readouterr().out)
     assert (config["task"], config["backend"], list(tmp_path.iterdir())) == ("cheetah_run", "mjx", [])
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="This machine has an accelerator.")
+def test_a_launcher_without_its_device_does_not_train_on_the_cpu(tmp_path):
+    environment = os.environ | {"JAXGAC": str(Path(sys.executable).with_name("jaxgac"))}
+    argv = [LAUNCH / "gpu.sh", f"--out={tmp_path / 'run'}", "--backend=native", "--steps=8"]
+    done = subprocess.run(argv, env=environment, capture_output=True, text=True, check=False)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "asks for cuda" in done.stderr
 
 
 def test_a_launcher_needs_a_folder():

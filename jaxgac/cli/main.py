@@ -11,6 +11,7 @@ import logging
 import os
 import sys
 import textwrap
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -98,6 +99,7 @@ def _configure_process() -> None:
     logger.setLevel(logging.INFO)
     # When a save fails, each of Orbax's threads logs a traceback of the error that we report once.
     logging.getLogger("absl").addFilter(lambda record: "raised an exception" not in str(record.msg))
+    warnings.filterwarnings("ignore", category=FutureWarning, module="mujoco")  # On MJX's use of NumPy.
     # JAX reads this when it is imported. MJX takes up to half a minute to compile.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxgac"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))

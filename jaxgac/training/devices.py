@@ -31,6 +31,15 @@ def share_gpu_memory() -> None:
 
 def find_hardware() -> Hardware:
     share_gpu_memory()
+    # With no GPU in sight, JAX would pass over "cuda" to the next platform, or fail an assertion.
+    if wanted := (jax.config.jax_platforms or "").partition(",")[0]:
+        try:
+            jax.devices(wanted)
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"JAX_PLATFORMS asks for {wanted}, but JAX finds no such device. Check the driver, and that "
+                f"jaxgac was installed with [cuda] or [tpu]. {error}"
+            ) from error
     return Hardware(jax.default_backend(), jax.device_count())
 
 

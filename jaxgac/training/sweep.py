@@ -25,7 +25,7 @@ from jaxgac.training.signals import deferred_signals
 
 logger = logging.getLogger(__name__)
 SWEEP_FILE = "sweep.json"
-_PROBE = "import jax; print(jax.default_backend(), jax.local_device_count())"
+_PROBE = "from jaxgac.training.devices import find_hardware; print(*vars(find_hardware()).values())"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,11 +105,10 @@ def sweep(file: str | os.PathLike, out: str | os.PathLike, *, workers: int | Non
 
 def _probe() -> Hardware:
     """Asks another process, because the first to open a TPU keeps it."""
-    environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
-    printed = subprocess.run(
-        [sys.executable, "-c", _PROBE], env=environment, stdout=subprocess.PIPE, check=True
-    )
-    platform, count = printed.stdout.decode().split()[-2:]
+    done = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise InputError(f"Cannot open the devices: {done.stderr.strip().rpartition('Error: ')[2]}")
+    platform, count = done.stdout.split()[-2:]
     return Hardware(platform, int(count))
 
 

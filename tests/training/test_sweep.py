@@ -52,6 +52,13 @@ def test_a_mistake_is_refused_before_anything_trains(tmp_path, monkeypatch, text
     assert not (tmp_path / "out").exists()
 
 
+def test_a_missing_platform_is_refused_before_anything_trains(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "abacus,cpu")
+    with pytest.raises(InputError, match="asks for abacus"):
+        jaxgac.sweep(grid_file(tmp_path, "seed = [1]"), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 def test_finished_runs_are_skipped_broken_ones_resume_and_a_failure_stops_no_other(gac_run, tmp_path):
     settings = "\n".join(f"{key} = {value}" for key, value in TINY.items())
     file = grid_file(
