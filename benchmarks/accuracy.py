@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 import jaxgac
+from benchmarks.demonstrations import trained
 from jaxgac.tabular.engine import Cells, Engine
 from jaxgac.tabular.models import keane_wolpin
 from jaxgac.tabular.simulation import continue_histories
@@ -42,10 +43,10 @@ def trust() -> None:
 
 
 def signs() -> None:
-    """Paying for more of something must bring more of it. It needs the runs of `benchmarks.learning`."""
+    """Paying for more of something must bring more of it. On runs of `benchmarks.learning`."""
     print("| Run | Change | Baseline | 95% interval of the change | Shift | Agreement |\n" + "|---" * 6 + "|")
     for task, seed, name, delta in RUN_CHANGES:
-        result = jaxgac.counterfactual(f"runs/learning/{task}-gac/seed-{seed}", {name: delta})
+        result = jaxgac.counterfactual(trained(task, seed), {name: delta})
         (low, high), trust = result.change_interval[f"mean_{name}"], result.trust
         figures = f"{result.baseline[f'mean_{name}']:.3g} | {low:+.3f} to {high:+.3f} | {trust.shift:.1f}"
         print(f"| {task}-{seed} | `{name}` {delta:+g} | {figures} | {trust.agreement:.2f} |", flush=True)

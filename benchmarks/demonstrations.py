@@ -10,9 +10,17 @@ import numpy as np
 import jaxgac
 from examples import arm
 from jaxgac.training.evaluation import play
+from jaxgac.training.sweep import SWEEP_FILE
 
 RUNS, INPUTS = Path("runs/learning"), Path("runs/learning-demos")
 BRAX_TASK = "brax/inverted_pendulum"
+
+
+def trained(task: str, seed: int) -> jaxgac.Run:
+    """A default run of the benchmark. A clone has only its results, so there it is trained again."""
+    RUNS.mkdir(parents=True, exist_ok=True)
+    (RUNS / SWEEP_FILE).touch()  # Or the sweep would refuse the folder.
+    return jaxgac.train(task, seed=seed, out=RUNS / f"{task}-gac" / f"seed-{seed}")
 
 
 def zero_actions() -> jaxgac.Demonstrations:
@@ -21,7 +29,7 @@ def zero_actions() -> jaxgac.Demonstrations:
 
 def noisy_walker() -> jaxgac.Demonstrations:
     """Twenty episodes of an earlier run's policy, with noisy actions and sensors, each cut at random."""
-    run, rng = jaxgac.load(RUNS / "walker_walk-gac/seed-200"), np.random.default_rng(0)
+    run, rng = trained("walker_walk", 200), np.random.default_rng(0)
 
     def shaky(observation: jax.Array, key: jax.Array) -> tuple[jax.Array, None]:
         return (run.policy(observation) + 0.2 * jax.random.normal(key, (20, 6))).clip(-1, 1), None
