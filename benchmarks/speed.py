@@ -24,7 +24,7 @@ from jaxgac.training.metrics import read_metrics
 HERE = Path(__file__).parent
 RESULTS = HERE / "results" / "speed.json"
 PEERS = "sbx-rl==0.28.*", "stable-baselines3==2.9.*", "dm-control", "shimmy", "imageio"
-SEEDS = (100, 101, 102)
+SEEDS = (200, 201, 202)  # No setting was chosen from them.
 Rows = Iterator[tuple[str, str, str]]  # The work, what was measured, and the target.
 
 

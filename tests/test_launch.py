@@ -42,8 +42,9 @@ def test_a_dry_run_prints_a_command_that_train_accepts(
     assert (config["task"], config["backend"], list(tmp_path.iterdir())) == ("cheetah_run", "mjx", [])
 
 
-@pytest.mark.skipif(jax.default_backend() != "cpu", reason="This machine has an accelerator.")
 def test_a_launcher_without_its_device_does_not_train_on_the_cpu(tmp_path):
+    if jax.default_backend() != "cpu":
+        pytest.skip("this machine has an accelerator")
     environment = os.environ | {"JAXGAC": str(Path(sys.executable).with_name("jaxgac"))}
     argv = [LAUNCH / "gpu.sh", f"--out={tmp_path / 'run'}", "--backend=native", "--steps=8"]
     done = subprocess.run(argv, env=environment, capture_output=True, text=True, check=False)
