@@ -32,7 +32,7 @@ def share_gpu_memory() -> None:
 def find_hardware() -> Hardware:
     share_gpu_memory()
     # With no GPU in sight, JAX would pass over "cuda" to the next platform, or fail an assertion.
-    if wanted := (jax.config.jax_platforms or "").partition(",")[0]:
+    if wanted := (jax.config.values["jax_platforms"] or "").partition(",")[0]:
         try:
             jax.devices(wanted)
         except (RuntimeError, AssertionError) as error:
